@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: MIT
+import contextlib
+import os
+import signal
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+def pytest_configure():
+    if os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC:
+        raise pytest.UsageError("run tools/test, which gives the tests their own PID namespace")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not os.environ.get("XSYS_TEST_FULL"):
+        pytest.skip("needs what tools/test --full installs")
+
+
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def spawn():
+    """Start a command with piped stdin and stdout; its process group ends with the test."""
+    children = []
+
+    def start(*command, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+        child = subprocess.Popen([str(word) for word in command], start_new_session=True, **options)
+        children.append(child)
+        return child
+
+    yield start
+    for child in reversed(children):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()

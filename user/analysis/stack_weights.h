@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/* Samples or blocked time, added up by thread and stack: the input of every flame graph. */
+#pragma once
+
+#include "report/reader.h"
+
+enum stack_type { STACKS_CPU, STACKS_OFFCPU };
+
+struct weighted_stack {
+	const struct thread *thread;
+	const char *thread_name; /* at the time */
+	const struct stack *stack; /* may be NULL */
+	uint64_t count; /* of samples, waits, or looks at a dumped thread */
+	uint64_t time_ns; /* sampled, or blocked */
+};
+typedef VEC(struct weighted_stack) stack_weights;
+
+/* In order of first appearance. The threads of a dump count as samples. */
+int stack_weights_compute(struct report *report, enum stack_type type, stack_weights *out);

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+#include "analysis/stats.h"
+
+/* In the order of their tables. */
+static const struct tabulator *const tabulators[] = {
+	&functions_tabulator,
+	&counters_tabulator,
+	&run_tabulator,
+};
+
+int stats_compute(struct report *report, struct tables *tables)
+{
+	struct report_visitor visitors[ARRAY_SIZE(tabulators)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(tabulators); i++) {
+		visitors[i] = tabulators[i]->visitor;
+		visitors[i].context = xcalloc(1, tabulators[i]->state_size);
+	}
+
+	int err = report_visit(report, visitors, ARRAY_SIZE(visitors));
+
+	for (size_t i = 0; i < ARRAY_SIZE(tabulators); i++) {
+		tabulators[i]->finish(visitors[i].context, report_catalog(report), tables);
+		free(visitors[i].context);
+	}
+	return err;
+}
+
+void stats_set_process(struct table *table, struct row *row, const struct process *process)
+{
+	table_set(table, row, "host", cell_text(process->source->host));
+	table_set(table, row, "pid", cell_integer(process->pid));
+	table_set(table, row, "name", cell_text(process->name));
+	table_set(table, row, "rank",
+		  process->rank == RANK_NONE ? (struct cell){} : cell_integer(process->rank));
+}

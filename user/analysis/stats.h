@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* Reduces a report to its summary tables, in one pass. */
+#pragma once
+
+#include "analysis/table.h"
+#include "report/reader.h"
+
+/* Makes one or more tables. Its state starts zeroed and is each callback's context. */
+struct tabulator {
+	size_t state_size;
+	struct report_visitor visitor;
+	/* Add the tables, and release what the state holds. */
+	void (*finish)(void *state, const struct catalog *catalog, struct tables *tables);
+};
+
+extern const struct tabulator counters_tabulator;
+extern const struct tabulator functions_tabulator;
+extern const struct tabulator run_tabulator;
+
+int stats_compute(struct report *report, struct tables *tables);
+
+/* Set the columns that name a process: host, pid, name and rank. */
+void stats_set_process(struct table *table, struct row *row, const struct process *process);

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS (1000 * NS_PER_US)
+#define NS_PER_S (1000 * NS_PER_MS)
+
+/* CLOCK_MONOTONIC, which is also the clock of bpf_ktime_get_ns(). */
+uint64_t clock_now_ns(void);
+uint64_t clock_wall_ns(void);
+/* CPU time of this process so far. */
+uint64_t clock_cpu_ns(void);
+void clock_sleep(uint64_t duration_ns);
+
+/* strftime() of a wall-clock time, in the local zone. */
+void clock_format(uint64_t wall_ns, const char *format, char *out, size_t size);
+
+/* YYYYMMDDHHMMSSmmm, as in the names of result directories. */
+struct timestamp {
+	char text[24];
+};
+struct timestamp clock_timestamp(uint64_t wall_ns);

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+/* Runs what can block for good (a wedged target, a dead mount, a device) on a spare thread. */
+#pragma once
+
+#include "base/util.h"
+
+/*
+ * Call @work on a copy of the @size bytes at @job, and wait for it until @deadline_ns on the
+ * monotonic clock. In time, the copy is written back and @work's result returned.
+ *
+ * Otherwise this returns -ETIMEDOUT and the thread is abandoned. It may wake at any later time,
+ * so the caller must never again touch or free what the job points to.
+ */
+int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns);
+
+/* How many abandoned threads are still stuck. */
+unsigned int deadline_stuck_threads(void);

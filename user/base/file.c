@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT
+#include "base/file.h"
+
+#include <fcntl.h>
+
+#define READ_BYTES (16 << 10)
+
+int file_reread(int fd, size_t max_bytes, struct buffer *out)
+{
+	buffer_clear(out);
+	while (out->len < max_bytes) {
+		size_t want = MIN(max_bytes - out->len, READ_BYTES);
+		ssize_t got = pread(fd, buffer_reserve(out, want), want, (off_t)out->len);
+
+		if (got < 0 && errno == EINTR)
+			continue;
+		buffer_advance(out, MAX(got, 0));
+		if (got <= 0)
+			return got ? -errno : 0;
+	}
+	return 0;
+}
+
+int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *out)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? -errno : file_reread(fd, max_bytes, out);
+}
+
+int file_write_all(int fd, const void *data, size_t size)
+{
+	for (const char *rest = data; size;) {
+		ssize_t written = write(fd, rest, size);
+
+		if (written < 0 && errno == EINTR)
+			continue;
+		if (written < 0)
+			return -errno;
+		rest += written;
+		size -= written;
+	}
+	return 0;
+}

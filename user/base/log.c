@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MIT
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static enum log_level max_level = LOG_INFO;
+static bool named_asys, progress_shown;
+
+void log_init(const char *argv0)
+{
+	named_asys = streq(path_basename(argv0), "asys");
+}
+
+void log_set_level(enum log_level level)
+{
+	max_level = level;
+}
+
+bool log_enabled(enum log_level level)
+{
+	return level <= max_level;
+}
+
+const char *program_name(void)
+{
+	return named_asys ? "asys" : "xsys";
+}
+
+bool terminal_has_colour(FILE *stream)
+{
+	const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
+
+	return isatty(fileno(stream)) && !(no_colour && *no_colour) &&
+	       !(term && streq(term, "dumb"));
+}
+
+unsigned int terminal_width(FILE *stream)
+{
+	struct winsize size;
+
+	if (ioctl(fileno(stream), TIOCGWINSZ, &size))
+		return 0;
+	return size.ws_col ?: 80;
+}
+
+void log_print(enum log_level level, const char *format, ...)
+{
+	static const char *const names[] = { "ERROR", "WARNING", "INFO", "DEBUG" };
+	static const char *const colours[] = { "\033[31m", "\033[33m", "", "\033[2m" };
+	int saved_errno = errno;
+	char text[2048], when[32];
+	va_list args;
+
+	if (!log_enabled(level))
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	text_make_printable(text);
+
+	uint64_t now_ns = clock_wall_ns();
+	bool colour = terminal_has_colour(stderr);
+
+	clock_format(now_ns, "%Y-%m-%d %H:%M:%S", when, sizeof(when));
+	fprintf(stderr, "%s%s,%03u [%s] [%s%s%s]: %s\n", progress_shown ? ERASE_LINE : "", when,
+		(unsigned int)(now_ns / NS_PER_MS % 1000), named_asys ? "ASYS" : "XSYS",
+		colour ? colours[level] : "", names[level], colour ? "\033[0m" : "", text);
+	errno = saved_errno;
+}
+
+void log_progress(const char *text)
+{
+	unsigned int width = terminal_width(stderr);
+
+	if (!log_enabled(LOG_INFO) || !width || (!text && !progress_shown))
+		return;
+	fprintf(stderr, ERASE_LINE "%.*s", (int)width - 1, text ?: "");
+	progress_shown = text;
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* Log lines and the progress line, on stderr. Control characters in them are made harmless. */
+#pragma once
+
+#include "base/util.h"
+
+enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
+
+/* Takes the name that xsys was called by. */
+void log_init(const char *argv0);
+void log_set_level(enum log_level level);
+bool log_enabled(enum log_level level);
+/* "xsys", or "asys" when called by that name. */
+const char *program_name(void);
+
+void log_print(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
+#define log_error(...) log_print(LOG_ERROR, __VA_ARGS__)
+#define log_warning(...) log_print(LOG_WARNING, __VA_ARGS__)
+#define log_info(...) log_print(LOG_INFO, __VA_ARGS__)
+#define log_debug(...) log_print(LOG_DEBUG, __VA_ARGS__)
+
+/* Log an error and evaluate to @err: "return log_fail(-EINVAL, ...)". */
+#define log_fail(err, ...)              \
+	({                              \
+		int failure_ = (err);   \
+		log_error(__VA_ARGS__); \
+		failure_;               \
+	})
+
+/* One line that each call redraws, on a terminal only. NULL erases it. */
+void log_progress(const char *text);
+
+/* Whether @stream is a terminal whose user wants colour. */
+bool terminal_has_colour(FILE *stream);
+/* Columns of the terminal behind @stream, or 0 if it is none. */
+unsigned int terminal_width(FILE *stream);

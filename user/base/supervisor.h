@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A process cannot end while one of its threads, or the closing of one of its files, is stuck in
+ * the kernel on a dead mount. So commands that touch targets work in a child process, behind a
+ * parent that touches nothing and can always exit.
+ */
+#pragma once
+
+/*
+ * Run @work in a child that dies with this process, pass signals on to it, and return its exit
+ * status. The child itself never returns from here.
+ */
+int supervise(int (*work)(void *context), void *context);
+
+/* In the child, the parent's pid: the one that the user knows as xsys's. Otherwise our own. */
+int supervisor_pid(void);

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: MIT
+#include "cli/collect_options.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+#define DEFAULT_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_MEMORY)
+#define DEFAULT_INTERVAL_NS (100 * NS_PER_MS)
+#define MAX_INTERVAL_NS (60 * NS_PER_S)
+#define MAX_DURATION_NS (NS_PER_S * 86400 * 30)
+/* A long run's default interval grows so that a series has about this many points. */
+#define POINTS_PER_SERIES 6000
+
+enum sampling { SAMPLING_TREE, SAMPLING_NONE };
+
+const struct cli_option selection_options[] = {
+	{ 0, "pid", "LIST", "These processes", cli_set_ranges, offsetof(struct selection, pids) },
+	{ 0, "tree", "PID", "This process and its descendants", cli_set_ranges,
+	  offsetof(struct selection, trees) },
+	{ 0, "cgroup", "PATH", "The processes in this cgroup and below it", cli_set_text,
+	  offsetof(struct selection, cgroup) },
+	{ 0, "match", "TEXT", "The processes with this text in their command line", cli_set_text,
+	  offsetof(struct selection, match) },
+	{},
+};
+
+/* @keyword stands for @keyword_types. */
+static int add_types(const struct cli_value *value, enum collect_type first, enum collect_type last,
+		     const char *keyword, uint32_t keyword_types)
+{
+	struct collect_settings *settings = &((struct collect_arguments *)value->field)->settings;
+	const char *choices[NR_COLLECT_TYPES + 2] = {};
+	size_t count = last - first + 1;
+	char *rest = value->text;
+
+	memcpy(choices, collect_type_names + first, count * sizeof(*choices));
+	choices[count] = keyword;
+	for (const char *item; (item = text_next_item(&rest));) {
+		int index = cli_choose(value->spelling, item, choices);
+
+		if (index < 0)
+			return index;
+		settings->types |= (size_t)index == count ? keyword_types : TYPE_BIT(first + index);
+	}
+	return 0;
+}
+
+static int set_resources(const struct cli_value *value)
+{
+	((struct collect_arguments *)value->field)->has_resources = true;
+	return add_types(value, COLLECT_CPU, COLLECT_DVPP, "all", RESOURCE_TYPES);
+}
+
+static int set_traces(const struct cli_value *value)
+{
+	((struct collect_arguments *)value->field)->has_traces = true;
+	return add_types(value, TRACE_CUDA, TRACE_SCHED, "none", 0);
+}
+
+#define SETTING(name) offsetof(struct collect_arguments, settings.name)
+
+const struct cli_option collect_options[] = {
+	{ 'r', NULL, "TYPES",
+	  "What to collect, from cpu, offcpu, os, memory, link, power, aicore, dvpp and all; by "
+	  "default cpu,offcpu,os,memory",
+	  set_resources },
+	{ 't', "trace", "TRACES",
+	  "What to trace, from cuda, cublas, nccl, nvtx, acl, hccl, mstx, hggc, acblas, pccl, "
+	  "hgtx, "
+	  "hip, opencl, mpi, osrt, sched and none",
+	  set_traces },
+	{ 'p', "duration", "TIME",
+	  "Stop after this long, and leave the target running; by default when it ends, or at "
+	  "Ctrl-C",
+	  cli_set_duration, SETTING(duration_ns), NS_PER_S, MAX_DURATION_NS },
+	{ 'F', "frequency", "HZ", "Stack samples per second and CPU", cli_set_number,
+	  SETTING(sampling_hz), 1, 10000 },
+	{ 's', "sample", "SCOPE", "'none' turns stack sampling off", cli_set_choice,
+	  offsetof(struct collect_arguments, sampling),
+	  .choices = (const char *const[]){ "process-tree", "none", NULL } },
+	{ 0, "interval", "TIME", "Between counter readings; 100ms, or more in a long run",
+	  cli_set_duration, SETTING(interval_ns), 10 * NS_PER_MS, MAX_INTERVAL_NS },
+	{ 0, "offcpu-threshold", "TIME", "The shortest wait to take a stack for; 1ms",
+	  cli_set_duration, SETTING(offcpu_threshold_ns), NS_PER_US, 3600 * NS_PER_S },
+	{ 0, "osrt-threshold", "TIME", "The shortest system call to record; 1ms", cli_set_duration,
+	  SETTING(osrt_threshold_ns), 1, 3600 * NS_PER_S },
+	{},
+};
+
+static uint64_t default_interval(uint64_t duration_ns)
+{
+	uint64_t interval_ns = roundup(duration_ns / POINTS_PER_SERIES, DEFAULT_INTERVAL_NS);
+
+	return MIN(MAX(interval_ns, DEFAULT_INTERVAL_NS), MAX_INTERVAL_NS);
+}
+
+int collect_arguments_finish(struct collect_arguments *arguments,
+			     const struct cli_operands *command, uint64_t default_hz)
+{
+	struct collect_settings *settings = &arguments->settings;
+	bool has_selection = !selection_is_empty(&settings->selection);
+
+	if (command->count && has_selection)
+		return log_fail(-EINVAL, "give a target option or a COMMAND ('%s'), not both",
+				command->values[0]);
+	settings->command = command->count ? command->values : NULL;
+	if (!arguments->has_resources) {
+		settings->types |= DEFAULT_TYPES;
+		if (!arguments->has_traces && (has_selection || settings->command))
+			settings->optional_types = RUNTIME_TYPES;
+	}
+	settings->types |= settings->optional_types;
+	if (arguments->sampling == SAMPLING_NONE)
+		settings->types &= ~(TYPE_BIT(COLLECT_CPU) | TYPE_BIT(COLLECT_OFFCPU));
+	if (!settings->types)
+		return log_fail(-EINVAL, "-s=none leaves nothing to collect; add a type to -r or "
+					 "-t");
+	settings->interval_is_explicit = settings->interval_ns;
+	settings->interval_ns = settings->interval_ns ?: default_interval(settings->duration_ns);
+	settings->sampling_hz = settings->sampling_hz ?: default_hz;
+	settings->offcpu_threshold_ns = settings->offcpu_threshold_ns ?: NS_PER_MS;
+	settings->osrt_threshold_ns = settings->osrt_threshold_ns ?: NS_PER_MS;
+	return 0;
+}
+
+void collect_arguments_free(struct collect_arguments *arguments)
+{
+	selection_free(&arguments->settings.selection);
+}

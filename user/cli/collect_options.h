@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* The options of every subcommand that takes targets, or collects from them. */
+#pragma once
+
+#include "cli/options.h"
+#include "collect/settings.h"
+
+/* For a group whose base is a struct selection. */
+extern const struct cli_option selection_options[];
+
+struct collect_arguments {
+	struct collect_settings settings;
+	bool has_resources, has_traces;
+	unsigned int sampling; /* an index into the choices of -s */
+};
+
+/* For a group whose base is a struct collect_arguments. */
+extern const struct cli_option collect_options[];
+
+/* Fill in the defaults and take the COMMAND. Logs a usage error. */
+int collect_arguments_finish(struct collect_arguments *arguments,
+			     const struct cli_operands *command, uint64_t default_hz);
+void collect_arguments_free(struct collect_arguments *arguments);

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: MIT
+/* The subcommands, one file each; main.c lists them. */
+#pragma once
+
+#include "cli/options.h"
+
+extern const struct cli_command status_command;
+extern const struct cli_command profile_command;
+extern const struct cli_command stats_command;
+extern const struct cli_command export_command;

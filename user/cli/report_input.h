@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/* What the subcommands that read reports share: the REPORT operands and their filters. */
+#pragma once
+
+#include "cli/options.h"
+#include "report/reader.h"
+
+struct report_input {
+	const char *from, *to;
+	struct report_filter filter;
+	struct report *report;
+};
+
+/* For a group whose base is a struct report_input. */
+extern const struct cli_option report_input_options[];
+
+/* Open @count paths as input->report, filtered. Returns an exit status. */
+int report_input_open(struct report_input *input, char **paths, int count);
+void report_input_close(struct report_input *input);

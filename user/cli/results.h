@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* Where a run's results go: one named report, or a result directory. */
+#pragma once
+
+#include "cli/options.h"
+
+struct results {
+	const char *parent; /* --output */
+	const char *pattern; /* -o */
+	bool force;
+
+	char *directory; /* NULL with -o */
+	char *report_path;
+	int fd;
+};
+
+#define RESULTS_INIT     \
+	{                \
+		.fd = -1 \
+	}
+
+/* For a group whose base is a struct results. */
+extern const struct cli_option results_options[];
+
+/* "NAME.xsysrep", with %h, %p (@pid), %t, %q{VAR} and %% expanded. Logs a usage error. */
+int report_name_expand(const char *pattern, unsigned int pid, char **path);
+
+/* Log a usage error in the options. */
+int results_check(const struct results *results);
+/* Make the report's file, and its directory. */
+int results_create(struct results *results, unsigned int pid);
+/* Remove them again, after a run that never began. */
+void results_discard(const struct results *results);
+/* Fill the directory from the finished report, and print the summary and the path. */
+int results_publish(const struct results *results);
+void results_close(struct results *results);

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+#include "collect/facts.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "base/version.h"
+
+static void record(struct report_writer *report, const char *subject, char *owned_text)
+{
+	report_write_note(report, NOTE_FACT, subject, owned_text);
+	free(owned_text);
+}
+
+static char *cpu_description(void)
+{
+	AUTO_BUFFER struct buffer info = {};
+
+	file_read(AT_FDCWD, "/proc/cpuinfo", 1024, &info);
+
+	const char *model = strstr(buffer_text(&info), "model name");
+
+	model = model && strstr(model, ": ") ? strstr(model, ": ") + 2 : "";
+	return xasprintf("%ld%s%.*s", sysconf(_SC_NPROCESSORS_ONLN), *model ? " x " : "",
+			 (int)strcspn(model, "\n"), model);
+}
+
+void facts_record_host(struct report_writer *report)
+{
+	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+	struct utsname system;
+
+	uname(&system);
+	record(report, "kernel",
+	       xasprintf("%s %s %s", system.sysname, system.release, system.machine));
+	record(report, "cpus", cpu_description());
+	record(report, "memory", xstrdup(format_size(memory_bytes).text));
+	record(report, "xsys", xstrdup(XSYS_VERSION));
+}
+
+void facts_record(const struct session *session)
+{
+	const struct collect_settings *settings = session->settings;
+	uint32_t listed = session->types & ~(settings->optional_types & RUNTIME_TYPES);
+	struct buffer types = {};
+
+	facts_record_host(session->report);
+	/* Not the arguments, which can hold secrets. */
+	record(session->report, "target",
+	       settings->command ? xstrdup(settings->command[0]) :
+				   selection_describe(&settings->selection));
+	for (int type = 0; type < NR_COLLECT_TYPES; type++)
+		if (listed & TYPE_BIT(type))
+			buffer_printf(&types, "%s%s", types.len ? "," : "",
+				      collect_type_names[type]);
+	record(session->report, "collected", types.data ?: xstrdup("runtime calls"));
+	record(session->report, "counter interval",
+	       xstrdup(format_duration(settings->interval_ns).text));
+	if (session->types & TYPE_BIT(COLLECT_CPU))
+		record(session->report, "sampling rate",
+		       xasprintf("%u Hz", (unsigned int)settings->sampling_hz));
+}

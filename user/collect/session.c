@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: MIT
+#include "collect/session.h"
+
+#include <malloc.h>
+#include <stdarg.h>
+
+#include "base/log.h"
+#include "collect/collector.h"
+#include "collect/facts.h"
+
+#define PULSE_NS (100 * NS_PER_MS)
+#define PULSES_PER_FLUSH 10
+#define COUNTER_LINGER_NS (600 * NS_PER_S)
+#define MAX_NOTE_BYTES 1024
+#define MAX_FINAL_DRAINS 20
+
+struct instance {
+	const struct collector *collector;
+	void *state;
+};
+
+struct session_private {
+	VEC(struct instance) instances;
+	struct loop_timer *pulse, *tick;
+	uint64_t pulses;
+	struct buffer reasons[NR_COLLECT_TYPES]; /* why each type is unavailable */
+	uint32_t opening_types;
+	bool running;
+};
+
+uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
+{
+	char text[MAX_NOTE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	report_write_note(session->report, NOTE_UNAVAILABLE, source, text);
+	for (int type = 0; type < NR_COLLECT_TYPES; type++) {
+		struct buffer *reason = &session->private->reasons[type];
+
+		if (session->private->opening_types & TYPE_BIT(type))
+			buffer_printf(reason, "%s%s: %s", reason->len ? ". " : "", source, text);
+	}
+	return 0;
+}
+
+uint32_t session_cannot_load(struct session *session, const char *source, int err)
+{
+	return session_unavailable(session, source,
+				   "the kernel did not take its BPF program (%s); --verbose shows "
+				   "why, and 'xsys status' what is missing",
+				   strerror(-err));
+}
+
+void session_warn(struct session *session, const char *source, const char *format, ...)
+{
+	char text[MAX_NOTE_BYTES];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	log_warning("%s: %s", source, text);
+	report_write_note(session->report, NOTE_WARNING, source, text);
+}
+
+static uint32_t ring_bytes(const struct collect_settings *settings)
+{
+	uint32_t with_stacks = TYPE_BIT(COLLECT_CPU) | TYPE_BIT(COLLECT_OFFCPU) | TRACE_TYPES;
+	uint32_t bytes = settings->types & with_stacks ? 4 << 20 : 1 << 20;
+
+	for (long cpus = sysconf(_SC_NPROCESSORS_ONLN); cpus > 16 && bytes < 32 << 20; cpus /= 2)
+		bytes *= 2;
+	return bytes;
+}
+
+static void close_instance(const struct instance *instance)
+{
+	if (instance->collector->close)
+		instance->collector->close(instance->state);
+	free(instance->state);
+}
+
+static void open_collector(struct session *session, const struct collector *collector)
+{
+	struct instance instance = { collector, xcalloc(1, collector->state_size) };
+
+	session->private->opening_types = collector->types;
+
+	uint32_t types = collector->open(instance.state, session);
+
+	session->private->opening_types = 0;
+	session->types |= types & session->settings->types;
+	if (types)
+		vec_push(&session->private->instances, instance);
+	else
+		close_instance(&instance);
+}
+
+static void log_missing_types(const struct session *session, enum log_level level)
+{
+	const struct collect_settings *settings = session->settings;
+
+	for (int type = 0; type < NR_COLLECT_TYPES; type++)
+		if (settings->types & ~settings->optional_types & ~session->types & TYPE_BIT(type))
+			log_print(level, "-%c=%s is unavailable. %s",
+				  TYPE_BIT(type) & TRACE_TYPES ? 't' : 'r',
+				  collect_type_names[type],
+				  session->private->reasons[type].data ?: "It has no collector.");
+}
+
+static int open_targets(struct session *session)
+{
+	const struct selection *selection = &session->settings->selection;
+	int err =
+		targets_open(&session->programs, selection, session->launch.pid, &session->targets);
+
+	if (err)
+		return log_fail(err,
+				"cannot load the BPF program that follows targets: %s; "
+				"'xsys status' says what is missing",
+				strerror(-err));
+	return 0;
+}
+
+int session_open(struct session *session, const struct collect_settings *settings)
+{
+	bool whole_host = !settings->command && selection_is_empty(&settings->selection);
+
+	*session = (struct session){ .settings = settings };
+	session->private = xcalloc(1, sizeof(*session->private));
+
+	int err = selection_check(&settings->selection);
+
+	if (!err && settings->command)
+		err = launch_prepare(&session->launch, settings->command);
+	if (!err)
+		err = programs_init(&session->programs, whole_host, ring_bytes(settings));
+	if (!err && !whole_host)
+		err = open_targets(session);
+	if (err)
+		return err;
+	err = loop_new(&session->loop);
+	if (err)
+		return log_fail(err, "cannot make an event loop: %s", strerror(-err));
+
+	session->ring = ring_new();
+	session->processes = processes_new();
+	/* Until there is a file, the writer keeps only the notes. */
+	session->report = report_writer_new(-1, NULL);
+	session->counters = counters_new(session->report);
+	for (const struct collector *const *collector = collectors; *collector; collector++)
+		if ((*collector)->types & settings->types)
+			open_collector(session, *collector);
+	if (!(session->types & ~settings->optional_types) &&
+	    (settings->types & ~settings->optional_types)) {
+		log_missing_types(session, LOG_ERROR);
+		return -ENOTSUP;
+	}
+	/* Loading parses the kernel's BTF, which leaves megabytes free in the heap. */
+	malloc_trim(0);
+	return 0;
+}
+
+static void record_health(struct session *session)
+{
+	static const struct metric lost = { "health", "lost_events" };
+	static const struct metric self_cpu = { "health", "self_cpu_s", .decimals = 6 };
+	static const struct metric bpf_cpu = { "health", "bpf_cpu_s", .decimals = 6 };
+	bool is_baseline = !session->private->running;
+	struct program_stats stats = programs_stats(&session->programs);
+
+	counters_set_time(session->counters, clock_now_ns());
+	/* The baseline is zero, so that start-up counts. */
+	counters_total(session->counters, (struct counter_key){ &lost },
+		       is_baseline ? 0 : stats.lost_events + session->lost_events);
+	counters_total(session->counters, (struct counter_key){ &self_cpu },
+		       is_baseline ? 0 : clock_cpu_ns() / NS_PER_US);
+	counters_total(session->counters, (struct counter_key){ &bpf_cpu },
+		       is_baseline ? 0 : stats.cost_ns / NS_PER_US);
+}
+
+static void on_ring(void *context)
+{
+	struct session *session = context;
+
+	ring_drain(session->ring);
+}
+
+static void on_tick(void *context)
+{
+	struct session *session = context;
+	uint64_t now_ns = clock_now_ns();
+
+	vec_foreach(instance, &session->private->instances) {
+		counters_set_time(session->counters, now_ns);
+		if (instance->collector->tick)
+			instance->collector->tick(instance->state, session);
+	}
+}
+
+static void flush(struct session *session)
+{
+	uint64_t linger_ns = MAX(COUNTER_LINGER_NS, 3 * session->settings->interval_ns);
+	uint64_t now_ns = clock_now_ns();
+
+	record_health(session);
+	session->write_error = report_flush(session->report);
+	processes_expire(session->processes);
+	counters_expire(session->counters, session->processes, now_ns - MIN(now_ns, linger_ns));
+}
+
+static void on_pulse(void *context)
+{
+	struct session *session = context;
+	struct session_private *private = session->private;
+	uint64_t pulses = (clock_now_ns() - session->start_ns) / PULSE_NS;
+
+	ring_drain(session->ring);
+	if (session->targets)
+		targets_refresh(session->targets);
+	if (pulses / PULSES_PER_FLUSH != private->pulses / PULSES_PER_FLUSH)
+		flush(session);
+	private->pulses = pulses;
+	if (session->on_pulse)
+		session->on_pulse(session->pulse_context);
+}
+
+int session_start(struct session *session, int fd)
+{
+	struct session_private *private = session->private;
+	uint64_t interval_ns = session->settings->interval_ns;
+
+	log_missing_types(session, LOG_WARNING);
+	facts_record(session);
+	report_switch_file(session->report, fd);
+	session->start_ns = clock_now_ns();
+	record_health(session);
+	private->running = true;
+	if (!ring_attach(session->ring, &session->programs))
+		loop_watch(session->loop, ring_fd(session->ring), on_ring, session);
+	vec_foreach(instance, &private->instances) {
+		const struct collector *collector = instance->collector;
+
+		counters_set_time(session->counters, clock_now_ns());
+
+		int err = collector->start ? collector->start(instance->state, session) : 0;
+
+		if (err)
+			return log_fail(err, "cannot start to collect %s: %s", collector->name,
+					strerror(-err));
+	}
+	session->write_error = report_flush(session->report);
+	if (session->write_error)
+		return log_fail(session->write_error, "cannot write the report: %s",
+				strerror(-session->write_error));
+
+	/* In step, so that by default one wake-up serves both. */
+	private->tick = loop_timer_new(session->loop, on_tick, session);
+	private->pulse = loop_timer_new(session->loop, on_pulse, session);
+	loop_timer_set(private->tick, session->start_ns + interval_ns, interval_ns);
+	loop_timer_set(private->pulse, session->start_ns + PULSE_NS, PULSE_NS);
+	return session->launch.pid ? launch_release(&session->launch) : 0;
+}
+
+bool session_targets_ended(struct session *session)
+{
+	bool command_ended = !session->launch.pid || launch_poll(&session->launch);
+
+	return session->targets && command_ended && targets_ended(session->targets);
+}
+
+static void drain_rest(struct session *session)
+{
+	for (int i = 0; i < MAX_FINAL_DRAINS && !ring_drain(session->ring); i++)
+		;
+}
+
+int session_stop(struct session *session)
+{
+	loop_timer_set(session->private->tick, 0, 0);
+	loop_timer_set(session->private->pulse, 0, 0);
+	vec_foreach(instance, &session->private->instances) {
+		counters_set_time(session->counters, clock_now_ns());
+		if (instance->collector->stop)
+			instance->collector->stop(instance->state, session);
+	}
+	drain_rest(session);
+	session->stopping = true;
+	on_tick(session);
+	record_health(session);
+	session->write_error = report_finish(session->report);
+	return session->write_error;
+}
+
+void session_close(struct session *session)
+{
+	struct session_private *private = session->private;
+
+	if (!private)
+		return;
+	vec_foreach(instance, &private->instances)
+		close_instance(instance);
+	vec_free(&private->instances);
+	for (int type = 0; type < NR_COLLECT_TYPES; type++)
+		buffer_free(&private->reasons[type]);
+	free(private);
+	counters_free(session->counters);
+	report_writer_free(session->report);
+	processes_free(session->processes);
+	ring_free(session->ring);
+	targets_close(session->targets);
+	programs_deinit(&session->programs);
+	launch_close(&session->launch);
+	loop_free(session->loop);
+	*session = (struct session){};
+}

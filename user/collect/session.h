@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+/* One collection: its collectors, and all that they share. Everything runs on the loop's thread. */
+#pragma once
+
+#include "base/loop.h"
+#include "collect/counters.h"
+#include "collect/settings.h"
+#include "kernel/ring.h"
+#include "target/launch.h"
+#include "target/targets.h"
+
+struct session {
+	const struct collect_settings *settings;
+	struct loop *loop;
+	struct programs programs;
+	struct ring *ring;
+	struct report_writer *report;
+	struct counters *counters;
+	struct processes *processes;
+	struct targets *targets; /* NULL: every process in view */
+	struct launch launch;
+	uint32_t types; /* those being collected */
+	uint64_t start_ns;
+	uint64_t lost_events; /* in user space; collectors add to it */
+	int write_error; /* of the report's file */
+	bool stopping; /* this tick is the last */
+
+	/* Called a few times a second; may call loop_stop(). */
+	loop_callback *on_pulse;
+	void *pulse_context;
+
+	struct session_private *private;
+};
+
+/*
+ * Check the targets, fork the command if there is one, and open the collectors. Logs one line if
+ * nothing can be collected. Follow it with session_close() in any case.
+ */
+int session_open(struct session *session, const struct collect_settings *settings);
+/* Begin to collect into @fd, which stays the caller's; then run session->loop. */
+int session_start(struct session *session, int fd);
+/* Stop collecting and finish the report. Returns the error of writing it. */
+int session_stop(struct session *session);
+void session_close(struct session *session);
+
+/* Whether the targets, and the command, have ended. Never true for the whole host. */
+bool session_targets_ended(struct session *session);
+
+static inline bool session_wants(const struct session *session, enum collect_type type)
+{
+	return session->settings->types & TYPE_BIT(type);
+}
+
+/* Record that @source cannot be measured here, why, and what would help. Returns 0: no types. */
+uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
+	PRINTF_LIKE(3);
+/* The same for a BPF program that failed to load with @err. */
+uint32_t session_cannot_load(struct session *session, const char *source, int err);
+/* Log, and record, something that qualifies the figures. */
+void session_warn(struct session *session, const char *source, const char *format, ...)
+	PRINTF_LIKE(3);

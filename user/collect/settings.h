@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+/* What to collect. */
+#pragma once
+
+#include "target/selection.h"
+
+/* The values of -r, then those of -t. */
+enum collect_type {
+	COLLECT_CPU,
+	COLLECT_OFFCPU,
+	COLLECT_OS,
+	COLLECT_MEMORY,
+	COLLECT_LINK,
+	COLLECT_POWER,
+	COLLECT_AICORE,
+	COLLECT_DVPP,
+	TRACE_CUDA,
+	TRACE_CUBLAS,
+	TRACE_NCCL,
+	TRACE_NVTX,
+	TRACE_ACL,
+	TRACE_HCCL,
+	TRACE_MSTX,
+	TRACE_HGGC,
+	TRACE_ACBLAS,
+	TRACE_PCCL,
+	TRACE_HGTX,
+	TRACE_HIP,
+	TRACE_OPENCL,
+	TRACE_MPI,
+	TRACE_OSRT,
+	TRACE_SCHED,
+	NR_COLLECT_TYPES,
+};
+
+#define TYPE_BIT(type) (UINT32_C(1) << (type))
+#define TYPE_RANGE(first, last) (TYPE_BIT((last) + 1) - TYPE_BIT(first))
+#define RESOURCE_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_DVPP)
+#define RUNTIME_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_MPI)
+#define TRACE_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_SCHED)
+
+extern const char *const collect_type_names[NR_COLLECT_TYPES];
+
+struct collect_settings {
+	struct selection selection;
+	char *const *command; /* to launch, or NULL */
+	uint32_t types; /* TYPE_BIT()s */
+	uint32_t optional_types; /* those of @types that nobody misses if they are unavailable */
+	uint64_t duration_ns; /* 0: until the targets end */
+	uint64_t interval_ns; /* of counters */
+	bool interval_is_explicit;
+	uint64_t sampling_hz;
+	uint64_t offcpu_threshold_ns, osrt_threshold_ns;
+};

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/vec.h"
+
+typedef VEC(int) fd_list;
+
+/* A descriptor, or a negative errno. Fills in attr->size. */
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu);
+/* One host-wide event on each online CPU, appended to @fds. */
+int perf_open_on_cpus(struct perf_event_attr *attr, fd_list *fds);
+void fd_list_close(fd_list *fds);

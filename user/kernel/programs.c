@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+#include "kernel/programs.h"
+
+#include <bpf/btf.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "namespace.skel.h"
+
+#define SHARED_PREFIX "shared_"
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+#define ITERATOR_READ_BYTES (64 << 10)
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level == LIBBPF_WARN && log_enabled(LOG_DEBUG) ? vfprintf(stderr, format, args) : 0;
+}
+
+static bool has_capability(unsigned int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static bool proc_is_ours(void)
+{
+	char link[24] = "";
+	uint64_t pid;
+
+	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && !parse_uint(link, &pid) &&
+	       pid == (uint64_t)getpid();
+}
+
+const char *programs_obstacle(void)
+{
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return "too few privileges to load BPF programs: run it with sudo, or in a "
+		       "container started with --privileged";
+
+	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 4, 4, 1, NULL);
+
+	if (map == -EPERM)
+		return "the kernel refuses BPF (seccomp, lockdown or a user namespace): run it as "
+		       "the host's root, or in a container started with --privileged";
+	if (map < 0)
+		return "this kernel has no BPF support: it needs CONFIG_BPF_SYSCALL";
+	if (access("/sys/kernel/btf/vmlinux", R_OK))
+		return "there is no /sys/kernel/btf/vmlinux: the kernel needs "
+		       "CONFIG_DEBUG_INFO_BTF, and /sys must be mounted";
+	if (!proc_is_ours())
+		return "/proc does not belong to this PID namespace: mount its own, as "
+		       "'unshare --mount-proc' does";
+	return NULL;
+}
+
+static int find_namespace(struct programs *programs)
+{
+	struct stat namespace;
+
+	if (!stat("/proc/self/ns/pid", &namespace) &&
+	    namespace.st_ino == INITIAL_PID_NAMESPACE_INODE)
+		return 0;
+
+	struct namespace_bpf *skeleton = PROGRAMS_OPEN(programs, namespace);
+	int err = skeleton ? programs_load(programs, skeleton->skeleton) : -errno;
+
+	if (!err)
+		err = programs_run(skeleton->progs.find_namespace);
+	if (!err) {
+		programs->scope.level = skeleton->bss->found.level;
+		programs->scope.pid_namespace = skeleton->bss->found.pid_namespace;
+	}
+	namespace_bpf__destroy(skeleton);
+	return err;
+}
+
+int programs_init(struct programs *programs, bool all_processes, uint32_t ring_bytes)
+{
+	*programs = (struct programs){
+		.scope = { .self_pid = getpid(), .all_processes = all_processes },
+		.ring_bytes = ring_bytes,
+	};
+	libbpf_set_print(print_libbpf);
+
+	const char *obstacle = programs_obstacle();
+	struct rlimit files;
+
+	if (obstacle)
+		return log_fail(-EPERM, "%s", obstacle);
+	/* Several descriptors per CPU, and one per library of the targets. */
+	if (!getrlimit(RLIMIT_NOFILE, &files))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	int err = find_namespace(programs);
+
+	if (err)
+		log_error("cannot load a BPF program: %s; 'xsys status' says what is missing",
+			  strerror(-err));
+	return err;
+}
+
+void programs_deinit(struct programs *programs)
+{
+	vec_foreach(map, &programs->maps) {
+		free(map->name);
+		close(map->fd);
+	}
+	vec_free(&programs->maps);
+}
+
+int programs_map(const struct programs *programs, const char *name)
+{
+	vec_foreach(map, &programs->maps)
+		if (streq(map->name, name))
+			return map->fd;
+	return -ENOENT;
+}
+
+int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton)
+{
+	struct bpf_object *object = *skeleton->obj;
+	struct bpf_map *map;
+	int err = 0;
+
+	bpf_object__for_each_map(map, object) {
+		int shared = programs_map(programs, bpf_map__name(map));
+
+		if (shared >= 0)
+			err = bpf_map__reuse_fd(map, shared);
+		else if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
+			err = bpf_map__set_max_entries(map, programs->ring_bytes);
+		if (err)
+			return err;
+	}
+	err = bpf_object__load_skeleton(skeleton);
+	if (err)
+		return err;
+	bpf_object__for_each_map(map, object) {
+		const char *name = bpf_map__name(map);
+
+		if (starts_with(name, SHARED_PREFIX) && programs_map(programs, name) < 0)
+			vec_push(&programs->maps,
+				 (struct shared_map){ xstrdup(name), fcntl(bpf_map__fd(map),
+									   F_DUPFD_CLOEXEC, 0) });
+	}
+	return 0;
+}
+
+struct program_stats programs_stats(const struct programs *programs)
+{
+	int nr_cpus = MAX(libbpf_num_possible_cpus(), 1);
+	AUTO_FREE struct program_stats *per_cpu = xcalloc(nr_cpus, sizeof(*per_cpu));
+	struct program_stats sum = {};
+
+	bpf_map_lookup_elem(programs_map(programs, "shared_stats"), &(uint32_t){ 0 }, per_cpu);
+	for (int cpu = 0; cpu < nr_cpus; cpu++) {
+		sum.cost_ns += per_cpu[cpu].cost_ns;
+		sum.lost_events += per_cpu[cpu].lost_events;
+	}
+	return sum;
+}
+
+int programs_iterate(struct bpf_link *iterator, struct buffer *out)
+{
+	AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
+
+	if (fd < 0)
+		return fd;
+	for (buffer_clear(out);;) {
+		ssize_t got =
+			read(fd, buffer_reserve(out, ITERATOR_READ_BYTES), ITERATOR_READ_BYTES);
+
+		if (got < 0 && (errno == EINTR || errno == EAGAIN))
+			continue;
+		if (got <= 0)
+			return got ? -errno : 0;
+		buffer_advance(out, got);
+	}
+}
+
+int programs_run(const struct bpf_program *program)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options);
+
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &options);
+}
+
+bool kernel_has_tracepoint(const char *name)
+{
+	AUTO_FREE char *type = xasprintf("btf_trace_%s", name);
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found = btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+
+	btf__free(btf);
+	return found;
+}
+
+bool kernel_feature_disabled(const char *feature)
+{
+	AUTO_FREE char *list = xstrdup(getenv("XSYS_WITHOUT") ?: "");
+	char *rest = list;
+
+	for (const char *item; (item = text_next_item(&rest));)
+		if (strcasecmp(item, feature) == 0)
+			return true;
+	return false;
+}

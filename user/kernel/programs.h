@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Loads BPF skeletons into one family that shares a scope, a ring and every map named shared_*.
+ * Nothing is pinned, so all of it goes when the process does.
+ */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "base/buffer.h"
+#include "base/vec.h"
+#include "shared.h"
+
+struct shared_map {
+	char *name;
+	int fd;
+};
+
+struct programs {
+	struct scope scope;
+	VEC(struct shared_map) maps;
+	uint32_t ring_bytes;
+};
+
+/* Check privileges and kernel support, and log the remedy if they are lacking. */
+int programs_init(struct programs *programs, bool all_processes, uint32_t ring_bytes);
+void programs_deinit(struct programs *programs);
+
+/* Why this process cannot use BPF at all, with the remedy; or NULL. */
+const char *programs_obstacle(void);
+
+/* Open skeleton @name (of bpf/NAME.bpf.c) with the family's scope; NULL sets errno. */
+#define PROGRAMS_OPEN(programs, name)                                 \
+	({                                                            \
+		struct name##_bpf *skeleton_ = name##_bpf__open();    \
+		if (skeleton_)                                        \
+			skeleton_->rodata->scope = (programs)->scope; \
+		skeleton_;                                            \
+	})
+
+/* Load an opened skeleton. libbpf's account of a failure shows with --verbose. */
+int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton);
+
+/* The descriptor of a shared map, or -ENOENT while no loaded object has it. */
+int programs_map(const struct programs *programs, const char *name);
+/* Summed over all CPUs and programs. */
+struct program_stats programs_stats(const struct programs *programs);
+
+/* Run an iterator to its end, replacing @out's content with what it wrote. */
+int programs_iterate(struct bpf_link *iterator, struct buffer *out);
+/* Run a "raw_tp" program once, here and now. */
+int programs_run(const struct bpf_program *program);
+
+/* Whether the running kernel has tracepoint @name. */
+bool kernel_has_tracepoint(const char *name);
+/* Whether XSYS_WITHOUT, a comma list, asks to do without @feature and take its fallback. */
+bool kernel_feature_disabled(const char *feature);

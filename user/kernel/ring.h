@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/* The one ring that all programs write to, so that their records keep their order. */
+#pragma once
+
+#include "kernel/programs.h"
+
+struct ring;
+typedef void ring_handler(void *context, const void *record, size_t size);
+
+struct ring *ring_new(void);
+/* Start reading, once a program has been loaded. */
+int ring_attach(struct ring *ring, const struct programs *programs);
+void ring_free(struct ring *ring);
+
+void ring_subscribe(struct ring *ring, enum ring_record type, ring_handler *handler, void *context);
+/* Readable when a program has asked for attention. */
+int ring_fd(const struct ring *ring);
+/* Hand out what is there. Returns false if it gave up, after a while, on a ring that refills. */
+bool ring_drain(struct ring *ring);

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+#include "render/export.h"
+
+const struct export_format *const export_formats[] = {
+	&folded_format,
+	&csv_format,
+	NULL,
+};
+
+const char **export_format_names(void)
+{
+	const char **names = xcalloc(ARRAY_SIZE(export_formats), sizeof(*names));
+
+	for (size_t i = 0; export_formats[i]; i++)
+		names[i] = export_formats[i]->name;
+	return names;
+}

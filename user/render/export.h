@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+/* The formats of "xsys export": one file and one row of export.c each. */
+#pragma once
+
+#include "analysis/stack_weights.h"
+
+struct export_options {
+	unsigned int type; /* enum stack_type */
+	const char *path; /* of the output; NULL for stdout */
+};
+
+struct export_format {
+	const char *name;
+	bool binary; /* it needs -o */
+	/* Logs its own failures, except those of writing to @out. */
+	int (*write)(FILE *out, struct report *report, const struct export_options *options);
+};
+
+extern const struct export_format folded_format;
+extern const struct export_format csv_format;
+
+/* Ends with NULL. */
+extern const struct export_format *const export_formats[];
+/* In the same order, ending with NULL. The caller frees the array. */
+const char **export_format_names(void);

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: MIT
+#include "render/summary.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "render/tables.h"
+
+#define LINE_WIDTH 100
+
+/* The first rows of a table, in chosen columns. The last column takes the rest of the line. */
+struct section {
+	const char *title, *table;
+	size_t max_rows;
+	const char *columns[7]; /* "name" or "name:heading" */
+};
+
+/* A section is left out if its table is empty, and a row if its first column is 0. */
+static const struct section sections[] = {
+	{ "Hottest Python lines",
+	  "python_lines",
+	  5,
+	  { "self_percent:self %", "total_percent:total %", "function" } },
+	{ "Hottest functions",
+	  "functions",
+	  8,
+	  { "self_percent:self %", "total_percent:total %", "function" } },
+	{ "Busiest processes",
+	  "process",
+	  5,
+	  { "cpu_s:cpu s", "rss_peak_bytes:peak rss", "minor_faults:faults", "pid", "rank",
+	    "name" } },
+};
+
+static const struct table *rows_of(const struct tables *tables, const char *name)
+{
+	const struct table *table = tables_find(tables, name);
+
+	return table && table->rows.len ? table : NULL;
+}
+
+static const char *text_at(const struct table *table, const struct row *row, const char *column)
+{
+	struct cell cell = table_get(table, row, column);
+
+	return cell.type == CELL_TEXT ? cell.text : "";
+}
+
+static double sum_of(const struct tables *tables, const char *name, const char *column)
+{
+	const struct table *table = rows_of(tables, name);
+	double sum = 0;
+
+	for (size_t i = 0; table && i < table->rows.len; i++)
+		sum += cell_number(table_get(table, table->rows.items[i], column));
+	return sum;
+}
+
+static const char *fact(const struct tables *tables, const char *name)
+{
+	const struct table *facts = rows_of(tables, "facts");
+
+	for (size_t i = 0; facts && i < facts->rows.len; i++)
+		if (streq(text_at(facts, facts->rows.items[i], "fact"), name))
+			return text_at(facts, facts->rows.items[i], "value");
+	return "?";
+}
+
+static size_t line_width(FILE *out)
+{
+	return MAX(terminal_width(out) ?: LINE_WIDTH, 60) - 1;
+}
+
+static void print_title(FILE *out, const char *title)
+{
+	bool colour = terminal_has_colour(out);
+
+	fprintf(out, "\n%s%s%s\n", colour ? "\033[1m" : "", title, colour ? "\033[0m" : "");
+}
+
+/* A function is followed by where it is; the name gives way if the line is short. */
+static void print_last_cell(FILE *out, const struct table *table, const struct row *row,
+			    const char *text, size_t room)
+{
+	const char *file = path_basename(text_at(table, row, "file"));
+	const char *module = path_basename(text_at(table, row, "module"));
+	AUTO_BUFFER struct buffer place = {};
+
+	if (*file)
+		buffer_printf(&place, "  %s:%.0f", file,
+			      cell_number(table_get(table, row, "line")));
+	else if (*module && !starts_with(text, module))
+		buffer_printf(&place, "  %s", module);
+
+	size_t place_width = MIN(text_width(buffer_text(&place)), room / 2);
+
+	text_print(out, text, room - place_width);
+	text_print(out, buffer_text(&place), place_width);
+}
+
+static void print_section_row(FILE *out, const struct section *section, const struct table *table,
+			      const struct row *row)
+{
+	size_t used = 0;
+	char text[1024];
+
+	for (const char *const *spec = section->columns; *spec; spec++) {
+		AUTO_FREE char *column = xstrndup(*spec, strcspn(*spec, ":"));
+		const char *heading = strchr(*spec, ':') ? strchr(*spec, ':') + 1 : *spec;
+
+		if (table_get(table, table->rows.items[0], column).type == CELL_NULL && spec[1])
+			continue;
+		render_cell_text(text, sizeof(text), column,
+				 row ? table_get(table, row, column) : cell_text(heading));
+		text_make_printable(text);
+		used += fprintf(out, spec[1] ? "%*s" : "  ", (int)MAX(strlen(heading), 8) + 2,
+				text);
+		if (!spec[1] && row)
+			print_last_cell(out, table, row, text,
+					MAX(line_width(out), used + 20) - used);
+		else if (!spec[1])
+			fputs(text, out);
+	}
+	fputc('\n', out);
+}
+
+static void print_section(FILE *out, const struct section *section, const struct tables *tables)
+{
+	AUTO_FREE char *weight = xstrndup(section->columns[0], strcspn(section->columns[0], ":"));
+	const struct table *table = rows_of(tables, section->table);
+
+	for (size_t i = 0; table && i < MIN(table->rows.len, section->max_rows); i++) {
+		if (cell_number(table_get(table, table->rows.items[i], weight)) <= 0)
+			break;
+		if (!i) {
+			print_title(out, section->title);
+			print_section_row(out, section, table, NULL);
+		}
+		print_section_row(out, section, table, table->rows.items[i]);
+	}
+}
+
+static void print_heading(FILE *out, const struct tables *tables)
+{
+	const struct table *runs = rows_of(tables, "runs");
+	AUTO_FREE char *line = xasprintf(
+		"Profile of %s on %s: %.1f s of %s", fact(tables, "target"),
+		runs ? text_at(runs, runs->rows.items[0], "host") : "?",
+		runs ? cell_number(table_get(runs, runs->rows.items[0], "duration_s")) : 0,
+		fact(tables, "collected"));
+
+	text_print(out, line, 0);
+	fputc('\n', out);
+}
+
+static void print_health(FILE *out, const struct tables *tables)
+{
+	double samples = sum_of(tables, "health", "samples");
+	double lost = sum_of(tables, "health", "lost_events");
+
+	fputc('\n', out);
+	if (samples > 0)
+		fprintf(out, "Stacks: %s samples, %.1f%% complete, %.1f%% with a guessed frame\n",
+			format_count((uint64_t)samples).text,
+			100 - 100 * sum_of(tables, "health", "incomplete_stacks") / samples,
+			100 * sum_of(tables, "health", "guessed_stacks") / samples);
+	fprintf(out, "Cost: %.3f s of CPU in xsys and %.3f s in its BPF programs; %s events lost\n",
+		sum_of(tables, "health", "self_cpu_s"), sum_of(tables, "health", "bpf_cpu_s"),
+		lost > 0 ? format_count((uint64_t)lost).text : "no");
+}
+
+static void print_notes(FILE *out, const struct tables *tables)
+{
+	const struct table *warnings = rows_of(tables, "warnings");
+	const struct table *unavailable = rows_of(tables, "unavailable");
+	AUTO_BUFFER struct buffer line = {};
+
+	for (size_t i = 0; warnings && i < MIN(warnings->rows.len, 5); i++) {
+		buffer_clear(&line);
+		buffer_printf(&line, "Warning: %s: %s",
+			      text_at(warnings, warnings->rows.items[i], "source"),
+			      text_at(warnings, warnings->rows.items[i], "warning"));
+		text_print(out, line.data, 0);
+		fputc('\n', out);
+	}
+	if (!unavailable)
+		return;
+	buffer_clear(&line);
+	vec_foreach(row, &unavailable->rows)
+		buffer_printf(&line, "%s%s", line.len ? ", " : "Unavailable: ",
+			      text_at(unavailable, *row, "source"));
+	text_print(out, buffer_text(&line), 0);
+	fprintf(out, " (why: stats --table=unavailable)\n");
+}
+
+void render_summary(FILE *out, const struct tables *tables)
+{
+	print_heading(out, tables);
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+		print_section(out, &sections[i], tables);
+	print_health(out, tables);
+	print_notes(out, tables);
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+/* The framing of a report: its header, and checksummed chunks that survive damage around them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "report/format.h"
+
+struct chunk {
+	struct chunk_header header;
+	const void *payload; /* compressed, header.packed_bytes long */
+};
+
+int chunk_write_file_header(int fd);
+/* Fills in the magic and the checksums. */
+int chunk_write(int fd, const struct chunk *chunk);
+
+struct chunk_scanner {
+	int fd;
+	struct buffer window;
+	size_t consumed;
+	uint64_t damaged_bytes;
+};
+
+/* Read the header of the file at @fd's position. Logs why @name is not a report that we know. */
+int chunk_scanner_init(struct chunk_scanner *scanner, int fd, const char *name);
+/* 1 with the next intact chunk, valid until the next call; 0 at the end; or a negative errno. */
+int chunk_scanner_next(struct chunk_scanner *scanner, struct chunk *out);
+void chunk_scanner_deinit(struct chunk_scanner *scanner);

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What a report holds. The writer takes these structures and the reader hands them back.
+ *
+ * From the reader, strings are valid UTF-8, never NULL ("" is unknown), and equal strings are
+ * equal pointers. Everything with an @index lives as long as the reader, and the index is dense
+ * from 0, for use in arrays. Times are wall-clock; the writer takes monotonic ones.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define RANK_NONE (-1)
+#define UNKNOWN_NS UINT64_MAX
+
+/* One run of xsys on one host. A merged report has many. */
+struct source {
+	uint64_t id;
+	const char *host;
+	uint64_t start_ns, end_ns; /* of the part that has been read */
+	uint32_t index;
+};
+
+struct process {
+	const struct source *source;
+	uint32_t pid, parent_pid;
+	uint32_t ns_pid; /* its id in its own PID namespace if that is nested, else 0 */
+	uint64_t birth; /* tells apart processes that had the same pid */
+	const char *name;
+	int32_t rank; /* or RANK_NONE */
+	uint32_t world_size; /* or 0 */
+	int32_t local_rank; /* or RANK_NONE */
+	bool is_rank; /* false for a child that only inherited @rank */
+	const char *job, *pod;
+	uint32_t index;
+};
+
+struct thread {
+	const struct process *process;
+	uint32_t tid;
+	const char *name; /* as of the record being visited */
+	uint32_t index;
+};
+
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_KERNEL,
+	FRAME_PYTHON,
+	FRAME_CUT, /* stands outermost in an incomplete stack; @file says why it ends */
+};
+
+enum frame_flags {
+	FRAME_GUESSED = 1, /* found by a fallback, not by unwind data */
+	FRAME_INLINED = 2, /* inlined into its caller */
+	FRAME_JIT = 4,
+};
+
+struct frame {
+	enum frame_kind kind;
+	uint32_t flags;
+	const char *function; /* "" without a symbol */
+	const char *module; /* a path, "kernel", or a kernel module's name */
+	const char *file;
+	uint32_t line; /* or 0 */
+	/*
+	 * The address as the module's ELF file counts it. A dump has the exact address; a profile
+	 * has 0 in a named function, and the start of the function in an unnamed one.
+	 */
+	uint64_t offset;
+	uint32_t index;
+};
+
+/* A node of the tree of all stacks: an innermost frame and its callers. NULL is empty. */
+struct stack {
+	const struct stack *caller;
+	const struct frame *frame;
+	uint32_t index;
+	uint16_t depth;
+	bool complete; /* it reaches the thread's first frame */
+	bool guessed; /* one of its frames is */
+};
+
+#define MAX_STACK_DEPTH 4096
+
+enum metric_kind {
+	METRIC_COUNTER, /* each point is an increase; an increase of 0 is left out */
+	METRIC_GAUGE, /* each point is a level */
+	METRIC_PEAK, /* each point is a new maximum */
+};
+
+/* A column of a summary table. The name ends in the unit. */
+struct metric {
+	const char *table, *name;
+	enum metric_kind kind;
+	uint32_t decimals; /* values are integers in 10^-decimals of the unit */
+	const char *label; /* what an instance is ("cpu", "device"), if there are instances */
+};
+
+struct series {
+	const struct source *source;
+	struct metric metric;
+	const char *instance;
+	const struct process *process; /* NULL: host-wide */
+	uint32_t index;
+};
+
+/* Covers the @interval_ns before @time_ns. */
+struct point {
+	uint64_t time_ns, interval_ns;
+	const struct series *series;
+	int64_t value;
+};
+
+/* A thread found on a CPU. */
+struct sample {
+	uint64_t time_ns, period_ns;
+	const struct thread *thread;
+	const struct stack *stack;
+	uint32_t cpu;
+};
+
+enum wait_kind {
+	WAIT_SLEEP,
+	WAIT_UNINTERRUPTIBLE,
+	WAIT_GIL,
+	WAIT_PREEMPTED, /* it never blocked: all its time is @runnable_ns */
+	WAIT_KINDS,
+};
+
+/* A thread off the CPU from @time_ns: first blocked, then waiting for a CPU. */
+struct wait {
+	uint64_t time_ns, blocked_ns, runnable_ns;
+	const struct thread *thread;
+	const struct stack *stack;
+	enum wait_kind kind;
+	const char *waker; /* a thread's name or an interrupt */
+	uint32_t waker_pid, waker_tid; /* 0 unless it is a thread in view */
+};
+
+struct event_arg {
+	const char *name;
+	const char *text; /* NULL: the value is @number */
+	int64_t number;
+};
+
+#define MAX_EVENT_ARGS 24
+
+/* A span or an instant on the timeline: a system call, a runtime call, a range, an OOM kill. */
+struct event {
+	uint64_t time_ns, duration_ns;
+	const struct thread *thread; /* NULL: host-wide */
+	const struct stack *stack;
+	const char *category, *name;
+	const struct event_arg *args;
+	size_t nr_args;
+};
+
+enum note_kind {
+	NOTE_FACT, /* about the host or the run */
+	NOTE_UNAVAILABLE, /* a source that is missing: the reason and the remedy */
+	NOTE_WARNING, /* something that qualifies the figures */
+	NOTE_KINDS,
+};
+
+struct note {
+	const struct source *source;
+	enum note_kind kind;
+	const char *subject, *text;
+};
+
+/* A dump looks at its targets in one or more rounds, numbered from 0. */
+struct process_dump {
+	uint64_t time_ns;
+	const struct process *process;
+	uint32_t round;
+	char state; /* as in ps; 'Z' or 'X' only if every thread is dead */
+	uint32_t tracer_pid;
+	const char *error; /* what could not be read */
+	const char *note; /* a remark that is no failure */
+	const char *python; /* its version, such as "3.12.1" or "3.14.0t" */
+};
+
+enum thread_dump_flags {
+	THREAD_HOLDS_GIL = 1,
+	THREAD_WAITS_FOR_GIL = 2,
+	THREAD_MOVED = 4, /* it ran while it was read, so its frames may not belong together */
+	THREAD_WAIT_IS_TIMED = 8, /* its system call has a timeout */
+};
+
+struct thread_dump {
+	uint64_t time_ns;
+	const struct thread *thread;
+	const struct stack *stack;
+	uint32_t round;
+	char state;
+	uint32_t flags;
+	uint64_t blocked_ns; /* since it last ran, or UNKNOWN_NS; 0 if it is running */
+	uint64_t cpu_ns, switches; /* since it began: between rounds they show progress */
+	const char *syscall, *object; /* what it waits in, and for */
+	uint32_t owner_tid; /* of the mutex that it waits for, or 0 */
+	const char *python_name;
+};
+
+/* A named text, such as a process's memory map. */
+struct attachment {
+	const struct source *source;
+	const struct process *process; /* NULL: about the host */
+	const char *name, *text;
+};

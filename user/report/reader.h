@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+/* Reads reports as a stream, in memory that follows the distinct stacks and not the events. */
+#pragma once
+
+#include "report/catalog.h"
+#include "report/visitor.h"
+
+struct report;
+
+/*
+ * @path is a report or a directory of them, to any depth; "-" is stdin. Logs its failure.
+ * More can be added with report_add(): a chunk that comes twice counts once.
+ */
+int report_open(const char *path, struct report **out);
+int report_add(struct report *report, const char *path);
+/* A report that was just written to @fd, which stays the caller's. */
+struct report *report_from_fd(int fd, const char *name);
+void report_close(struct report *report);
+
+static inline void report_cleanup(struct report **report)
+{
+	report_close(*report);
+}
+#define AUTO_REPORT AUTO(report_cleanup)
+
+/* @filter is borrowed until the report is closed. */
+void report_set_filter(struct report *report, const struct report_filter *filter);
+/* The wall-clock span of the whole report, whatever the filter. */
+int report_time_span(struct report *report, uint64_t *start_ns, uint64_t *end_ns);
+
+/*
+ * Pass every intact record to the visitors; may be repeated. Damage is skipped with a warning.
+ * Fails, and logs why, only if no file could be read.
+ */
+int report_visit(struct report *report, const struct report_visitor *visitors, size_t count);
+
+/* All that the visits so far have met. It holds more than the filter passed. */
+const struct catalog *report_catalog(const struct report *report);
+
+/* The files behind @report, for copying their chunks: a path, or a descriptor if @fd >= 0. */
+struct report_file {
+	char *name;
+	int fd;
+	bool unreadable;
+};
+const struct report_file *report_files(const struct report *report, size_t *count);

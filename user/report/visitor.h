@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/* How a report's records reach their consumers. */
+#pragma once
+
+#include "base/ranges.h"
+#include "report/model.h"
+
+/* Any callback may be NULL. A record itself is valid only during its call. */
+struct report_visitor {
+	void *context;
+	/* Once each, before any record that refers to it. */
+	void (*series)(void *context, const struct series *series);
+	void (*note)(void *context, const struct note *note);
+	/* In the order written, which is only roughly the order in time. */
+	void (*point)(void *context, const struct point *point);
+	void (*sample)(void *context, const struct sample *sample);
+	void (*wait)(void *context, const struct wait *wait);
+	void (*event)(void *context, const struct event *event);
+	void (*process_dump)(void *context, const struct process_dump *dump);
+	void (*thread_dump)(void *context, const struct thread_dump *dump);
+	void (*attachment)(void *context, const struct attachment *attachment);
+};
+
+/* A zeroed filter passes everything. Waits are clipped to the time range. */
+struct report_filter {
+	uint64_t from_ns, to_ns; /* wall clock; 0: open */
+	/* Host-wide records pass these. */
+	id_ranges pids, ranks;
+};

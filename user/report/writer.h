@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Writes a report. Strings may be NULL, times are monotonic, and @index, @source and @stack
+ * fields are ignored: frames and stacks are passed by id.
+ *
+ * Ids last until the segment ends, which happens only inside report_flush() and
+ * report_switch_file(). Whoever keeps one across those compares report_segment().
+ */
+#pragma once
+
+#include "report/model.h"
+
+struct report_writer;
+
+/* Writes to @fd, which stays the caller's. @host is NULL for this machine's name. */
+struct report_writer *report_writer_new(int fd, const char *host);
+void report_writer_free(struct report_writer *writer);
+
+/*
+ * Put what is buffered in the file. Returns the first error in writing to this file; after one,
+ * records are dropped and the file stays readable up to there.
+ */
+int report_flush(struct report_writer *writer);
+/* Flush, marking the run as ended on purpose. */
+int report_finish(struct report_writer *writer);
+/* Finish this file, returning as report_finish(), and continue the same source in @fd. */
+int report_switch_file(struct report_writer *writer, int fd);
+uint32_t report_segment(const struct report_writer *writer);
+uint64_t report_file_bytes(const struct report_writer *writer);
+
+uint32_t report_frame_id(struct report_writer *writer, const struct frame *frame);
+/* @frame_ids run innermost first. An empty stack has id 0. */
+uint32_t report_stack_id(struct report_writer *writer, const uint32_t *frame_ids, size_t count);
+
+void report_write_sample(struct report_writer *writer, const struct sample *sample, uint32_t stack);
+void report_write_wait(struct report_writer *writer, const struct wait *wait, uint32_t stack);
+void report_write_event(struct report_writer *writer, const struct event *event, uint32_t stack);
+/* A counter's increase of 0 only declares the series. */
+void report_write_point(struct report_writer *writer, const struct point *point);
+/* Notes are repeated in every segment, so that any part of a report has them. */
+void report_write_note(struct report_writer *writer, enum note_kind kind, const char *subject,
+		       const char *text);
+void report_write_process_dump(struct report_writer *writer, const struct process_dump *dump);
+void report_write_thread_dump(struct report_writer *writer, const struct thread_dump *dump,
+			      uint32_t stack);
+void report_write_attachment(struct report_writer *writer, const struct attachment *attachment);

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+/* The few variables that xsys keeps from a target's environment, which also holds secrets. */
+#pragma once
+
+#include "base/util.h"
+
+#define NR_LAUNCHERS 6
+#define MAX_LABEL_BYTES 128
+
+/* What one kind of launcher has set. */
+struct launcher_values {
+	int32_t rank, local_rank; /* or RANK_NONE */
+	uint32_t world_size;
+};
+
+struct environment {
+	struct launcher_values launchers[NR_LAUNCHERS]; /* in order of preference */
+	char job[MAX_LABEL_BYTES], pod[MAX_LABEL_BYTES];
+};
+
+/* @block is the content of /proc/PID/environ, followed by a NUL. */
+void environment_parse(const char *block, size_t size, struct environment *out);
+
+/*
+ * The launcher that gave a process its rank: the first whose rank is not merely inherited from
+ * @parent. -1 if there is none.
+ */
+int environment_own_launcher(const struct environment *child, const struct environment *parent);

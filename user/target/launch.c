@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+#include "target/launch.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "base/output.h"
+
+#define MAX_VARIABLES_BYTES (64 << 10)
+#define EXIT_NOT_RUN 127
+
+static bool is_program(const char *path)
+{
+	struct stat info;
+
+	return !stat(path, &info) && S_ISREG(info.st_mode) && !access(path, X_OK);
+}
+
+static char *search_path(const char *name)
+{
+	/* The vendors' tools look in the working directory first. */
+	AUTO_FREE char *directories = xasprintf("%s%s", streq(program_name(), "asys") ? ".:" : "",
+						getenv("PATH") ?: "/usr/bin:/bin");
+	char *rest = directories;
+
+	for (const char *directory; (directory = strsep(&rest, ":"));) {
+		char *path = xasprintf("%s/%s", *directory ? directory : ".", name);
+
+		if (is_program(path))
+			return path;
+		free(path);
+	}
+	return NULL;
+}
+
+static int find_program(const char *name, char **path)
+{
+	if (!strchr(name, '/')) {
+		*path = search_path(name);
+		if (*path)
+			return 0;
+		if (is_program(name))
+			return log_fail(-ENOENT, "command %s not found in PATH; did you mean ./%s?",
+					name, name);
+		return log_fail(-ENOENT, "command '%s' not found in PATH; give its path", name);
+	}
+	if (access(name, F_OK))
+		return log_fail(-errno, "cannot run %s: %m", name);
+	if (!is_program(name))
+		return log_fail(-EACCES, "cannot run %s: it is not an executable file", name);
+	*path = xstrdup(name);
+	return 0;
+}
+
+static int become_invoking_user(void)
+{
+	uid_t uid;
+	gid_t gid;
+
+	if (!invoking_user(&uid, &gid))
+		return 0;
+
+	const struct passwd *user = getpwuid(uid);
+
+	if ((user ? initgroups(user->pw_name, gid) : setgroups(1, &gid)) || setgid(gid) ||
+	    setuid(uid))
+		return -errno;
+	if (user) {
+		setenv("HOME", user->pw_dir, true);
+		setenv("USER", user->pw_name, true);
+		setenv("LOGNAME", user->pw_name, true);
+	}
+	return 0;
+}
+
+static __attribute__((noreturn)) void run_child(const char *path, char *const *argv, int control_fd)
+{
+	static char variables[MAX_VARIABLES_BYTES];
+	int err = become_invoking_user();
+	ssize_t size = recv(control_fd, variables, sizeof(variables) - 1, 0);
+
+	if (size <= 0)
+		_exit(EXIT_NOT_RUN);
+	for (char *variable = variables; *variable; variable += strlen(variable) + 1)
+		putenv(variable);
+	if (!err) {
+		execvp(path, argv);
+		err = -errno;
+	}
+	send(control_fd, &err, sizeof(err), MSG_NOSIGNAL);
+	_exit(EXIT_NOT_RUN);
+}
+
+int launch_prepare(struct launch *launch, char *const *argv)
+{
+	int sockets[2], err = find_program(argv[0], &launch->path);
+
+	if (err)
+		return err;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
+		return log_fail(-errno, "cannot make a socket pair: %m");
+
+	AUTO_CLOSE int ours = sockets[0];
+	AUTO_CLOSE int theirs = sockets[1];
+	pid_t pid = fork();
+
+	if (pid < 0)
+		return log_fail(-errno, "cannot fork: %m");
+	if (!pid) {
+		close(ours);
+		run_child(launch->path, argv, theirs);
+	}
+	launch->pid = pid;
+	launch->control_fd = take_fd(&ours);
+	return 0;
+}
+
+void launch_set_variable(struct launch *launch, const char *name, const char *value)
+{
+	buffer_printf(&launch->variables, "%s=%s%c", name, value, '\0');
+}
+
+int launch_release(struct launch *launch)
+{
+	AUTO_CLOSE int control_fd = take_fd(&launch->control_fd);
+	int err = 0;
+
+	/* The socket closes without a word when the exec succeeds. */
+	if (send(control_fd, buffer_text(&launch->variables), launch->variables.len + 1,
+		 MSG_NOSIGNAL) < 0 ||
+	    recv(control_fd, &err, sizeof(err), 0) < 0)
+		err = -errno;
+	if (err)
+		log_error("cannot run %s: %s%s", launch->path, strerror(-err),
+			  err == -ENOENT ? " (its interpreter is missing)" : "");
+	return err;
+}
+
+bool launch_poll(struct launch *launch)
+{
+	int status;
+
+	if (launch->pid && !launch->ended && waitpid(launch->pid, &status, WNOHANG) > 0) {
+		launch->ended = true;
+		launch->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) :
+							  128 + WTERMSIG(status);
+	}
+	return launch->ended;
+}
+
+void launch_close(struct launch *launch)
+{
+	if (launch->pid && launch->control_fd >= 0) {
+		close(launch->control_fd);
+		waitpid(launch->pid, NULL, 0);
+	}
+	free(launch->path);
+	buffer_free(&launch->variables);
+}

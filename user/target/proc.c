@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "target/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include "base/deadline.h"
+#include "base/file.h"
+
+#define MAX_STATUS_BYTES (1 << 20)
+
+static const char *status_field(const struct buffer *status, const char *label)
+{
+	const char *found = strstr(status->data, label);
+
+	return found ? found + strlen(label) : "";
+}
+
+static bool is_dead(char state)
+{
+	return state == 'Z' || state == 'X';
+}
+
+int proc_read_status(uint32_t tid, struct proc_status *out)
+{
+	AUTO_BUFFER struct buffer status = {};
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/status", tid);
+
+	int err = file_read(AT_FDCWD, path, MAX_STATUS_BYTES, &status);
+
+	if (err)
+		return err == -ENOENT ? -ESRCH : err;
+
+	const char *name = status_field(&status, "Name:\t");
+
+	snprintf(out->name, sizeof(out->name), "%.*s", (int)strcspn(name, "\n"), name);
+	out->state = *status_field(&status, "\nState:\t");
+	out->pid = strtoul(status_field(&status, "\nTgid:\t"), NULL, 10);
+	out->parent_pid = strtoul(status_field(&status, "\nPPid:\t"), NULL, 10);
+	out->threads = strtoul(status_field(&status, "\nThreads:\t"), NULL, 10);
+	/* Only kthreadd and its children have no memory without being on their way out. */
+	out->is_kernel_thread = !*status_field(&status, "\nVmSize:") && !is_dead(out->state) &&
+				(out->parent_pid == 2 || out->pid == 2);
+	return 0;
+}
+
+bool proc_is_alive(uint32_t pid)
+{
+	struct proc_status status;
+
+	return !proc_read_status(pid, &status) && (!is_dead(status.state) || status.threads > 1);
+}
+
+struct read_job {
+	char path[64];
+	size_t max_bytes;
+	struct buffer content;
+};
+
+static int read_file(void *argument)
+{
+	struct read_job *job = argument;
+
+	return file_read(AT_FDCWD, job->path, job->max_bytes, &job->content);
+}
+
+int proc_read(uint32_t tid, const char *name, size_t max_bytes, uint64_t deadline_ns,
+	      struct buffer *out)
+{
+	struct read_job job = { .max_bytes = max_bytes };
+
+	snprintf(job.path, sizeof(job.path), "/proc/%u/%s", tid, name);
+
+	int err = deadline_call(read_file, &job, sizeof(job), deadline_ns);
+
+	buffer_free(out);
+	*out = job.content;
+	return err == -ENOENT ? -ESRCH : err;
+}
+
+static int list_numbers(const char *path, pid_list *out)
+{
+	DIR *directory = opendir(path);
+
+	if (!directory)
+		return errno == ENOENT ? -ESRCH : -errno;
+	for (const struct dirent *entry; (entry = readdir(directory));) {
+		uint32_t id = strtoul(entry->d_name, NULL, 10);
+
+		if (id)
+			vec_push(out, id);
+	}
+	closedir(directory);
+	return 0;
+}
+
+int proc_list_processes(pid_list *out)
+{
+	return list_numbers("/proc", out);
+}
+
+int proc_list_threads(uint32_t pid, pid_list *out)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	return list_numbers(path, out);
+}
+
+static bool thread_is_alive(uint32_t tid)
+{
+	struct proc_status status;
+
+	return !proc_read_status(tid, &status) && !is_dead(status.state);
+}
+
+uint32_t proc_live_thread(uint32_t pid)
+{
+	pid_list threads = {};
+	uint32_t live = pid;
+
+	if (thread_is_alive(pid))
+		return pid;
+	proc_list_threads(pid, &threads);
+	vec_foreach(tid, &threads) {
+		if (thread_is_alive(*tid)) {
+			live = *tid;
+			break;
+		}
+	}
+	vec_free(&threads);
+	return live;
+}

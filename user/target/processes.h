@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+/* Turns the identities that BPF sends into processes with a name and a rank. */
+#pragma once
+
+#include "base/util.h"
+#include "report/model.h"
+#include "shared.h"
+
+struct processes;
+
+struct processes *processes_new(void);
+void processes_free(struct processes *processes);
+/* Give up on environments that cannot be read by then; 0 allows each read a short while. */
+void processes_set_deadline(struct processes *processes, uint64_t deadline_ns);
+
+/* The results of these are valid until processes_expire(); keep the identity instead. */
+const struct process *processes_get(struct processes *processes,
+				    const struct task_identity *identity);
+/* Its name points into @identity. */
+struct thread processes_thread(struct processes *processes, const struct task_identity *identity);
+/* The newest process with @pid that has been met, or NULL. */
+const struct process *processes_find(const struct processes *processes, uint32_t pid);
+
+/* Forget the processes that have been gone for a few seconds. */
+void processes_expire(struct processes *processes);

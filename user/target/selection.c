@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT
+#include "target/selection.h"
+
+#include <fcntl.h>
+#include <fts.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/supervisor.h"
+
+#define MAX_COMMAND_LINE_BYTES (1 << 20)
+#define MAX_CGROUP_PROCS_BYTES (16 << 20)
+#define MAX_TREE_DEPTH 4096
+
+bool selection_is_empty(const struct selection *selection)
+{
+	return !selection->pids.len && !selection->trees.len && !selection->cgroup &&
+	       !selection->match;
+}
+
+void selection_free(struct selection *selection)
+{
+	vec_free(&selection->pids);
+	vec_free(&selection->trees);
+}
+
+static int check_pid(uint32_t pid)
+{
+	struct proc_status status;
+
+	if (proc_read_status(pid, &status))
+		return log_fail(-ESRCH, "there is no process %u in this PID namespace; see ps",
+				pid);
+	if (status.is_kernel_thread)
+		return log_fail(-EINVAL, "%u (%s) is a kernel thread; name a user process", pid,
+				status.name);
+	if (status.pid != pid)
+		return log_fail(-EINVAL, "%u is a thread of process %u; name the process", pid,
+				status.pid);
+	return 0;
+}
+
+static int check_pids(const id_ranges *pids)
+{
+	int err = 0;
+
+	vec_foreach(range, pids)
+		for (uint32_t pid = range->first; !err && pid <= range->last; pid++)
+			err = check_pid(pid);
+	return err;
+}
+
+/* Takes a directory, or a name as /proc/PID/cgroup shows it. */
+static char *cgroup_directory(const char *name)
+{
+	static const char *const roots[] = { "", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/",
+					     "/sys/fs/cgroup/systemd/" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+		AUTO_FREE char *procs = xasprintf("%s%s/cgroup.procs", roots[i], name);
+
+		if (!access(procs, R_OK))
+			return xasprintf("%s%s", roots[i], name);
+	}
+	return NULL;
+}
+
+int selection_check(const struct selection *selection)
+{
+	AUTO_FREE char *cgroup = selection->cgroup ? cgroup_directory(selection->cgroup) : NULL;
+
+	if (selection->cgroup && !cgroup)
+		return log_fail(-ENOENT, "there is no cgroup %s; see /proc/PID/cgroup for its name",
+				selection->cgroup);
+	return check_pids(&selection->pids) ?: check_pids(&selection->trees);
+}
+
+static void scan_cgroup(const char *name, struct map *found)
+{
+	AUTO_FREE char *directory = cgroup_directory(name);
+	AUTO_BUFFER struct buffer procs = {};
+	char *roots[] = { directory, NULL };
+	FTS *tree = directory ?
+			    fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT,
+				     NULL) :
+			    NULL;
+
+	if (!tree)
+		return;
+	for (const FTSENT *entry; (entry = fts_read(tree));) {
+		if (!streq(entry->fts_name, "cgroup.procs") ||
+		    file_read(AT_FDCWD, entry->fts_path, MAX_CGROUP_PROCS_BYTES, &procs))
+			continue;
+		for (char *at = procs.data, *end;; at = end) {
+			uint32_t pid = strtoul(at, &end, 10);
+
+			if (end == at)
+				break;
+			map_set(found, pid, pid); /* 0, a process out of view, adds nothing */
+		}
+	}
+	fts_close(tree);
+}
+
+/* 1 if the command line has @text. */
+static int matches(struct selection_scanner *scanner, uint32_t pid, const char *text)
+{
+	AUTO_BUFFER struct buffer line = {};
+
+	if (map_get(&scanner->wedged, pid))
+		return -ETIMEDOUT;
+
+	int err = proc_read(proc_live_thread(pid), "cmdline", MAX_COMMAND_LINE_BYTES,
+			    clock_now_ns() + TARGET_READ_TIMEOUT_NS / 4, &line);
+
+	if (err == -ETIMEDOUT)
+		map_set(&scanner->wedged, pid, true);
+	for (size_t i = 0; i < line.len; i++)
+		line.data[i] = line.data[i] ?: ' ';
+	return err ?: strstr(buffer_text(&line), text) != NULL;
+}
+
+struct listed {
+	uint32_t pid;
+	struct proc_status status;
+};
+
+struct listing {
+	VEC(struct listed) processes;
+	struct map parents;
+};
+
+static void list_processes(struct listing *listing)
+{
+	pid_list pids = {};
+
+	proc_list_processes(&pids);
+	vec_foreach(pid, &pids) {
+		struct listed process = { *pid };
+
+		if (proc_read_status(*pid, &process.status) || process.status.is_kernel_thread)
+			continue;
+		vec_push(&listing->processes, process);
+		map_set(&listing->parents, *pid, process.status.parent_pid);
+	}
+	vec_free(&pids);
+}
+
+static bool descends_from(const struct listing *listing, uint32_t pid, const id_ranges *roots)
+{
+	for (int depth = 0; pid && depth < MAX_TREE_DEPTH; depth++) {
+		if (ranges_contain(roots, pid))
+			return true;
+		pid = map_get(&listing->parents, pid);
+	}
+	return false;
+}
+
+/* The text is on our own command line, and so on that of sudo, a shell or another xsys. */
+static bool quotes_the_text(const struct listing *listing, const struct listed *process)
+{
+	struct id_range self = { process->pid, process->pid };
+
+	return streq(process->status.name, program_name()) ||
+	       descends_from(listing, getpid(), &(id_ranges){ &self, 1 });
+}
+
+static void scan_matches(const struct listing *listing, const char *text,
+			 struct selection_scanner *scanner, struct map *found)
+{
+	struct map names = {}, wedged = {};
+
+	vec_foreach(process, &listing->processes) {
+		uint64_t name = hash_bytes(process->status.name, strlen(process->status.name));
+		int result = quotes_the_text(listing, process) ?
+				     0 :
+				     matches(scanner, process->pid, text);
+
+		if (result == -ETIMEDOUT)
+			map_set(&wedged, process->pid, name);
+		if (result == 1) {
+			map_set(found, process->pid, true);
+			map_set(&names, name, true);
+		}
+	}
+	/* A process too wedged to show its command line matters most: go by its name. */
+	map_foreach(entry, &wedged)
+		if (map_get(&names, entry->value))
+			map_set(found, entry->key, true);
+	map_free(&scanner->wedged);
+	scanner->wedged = wedged;
+	map_free(&names);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+void selection_scan(const struct selection *selection, struct selection_scanner *scanner,
+		    pid_list *out)
+{
+	struct listing listing = {};
+	struct map found = {};
+
+	vec_foreach(range, &selection->pids)
+		for (uint32_t pid = range->first; pid <= range->last; pid++)
+			map_set(&found, pid, true);
+	if (selection->cgroup)
+		scan_cgroup(selection->cgroup, &found);
+	if (selection->trees.len || selection->match)
+		list_processes(&listing);
+	vec_foreach(process, &listing.processes)
+		if (descends_from(&listing, process->pid, &selection->trees))
+			map_set(&found, process->pid, true);
+	if (selection->match)
+		scan_matches(&listing, selection->match, scanner, &found);
+
+	map_remove(&found, getpid());
+	map_remove(&found, supervisor_pid());
+	map_foreach(entry, &found)
+		vec_push(out, (uint32_t)entry->key);
+	vec_sort(out, compare_pids);
+	map_free(&found);
+	map_free(&listing.parents);
+	vec_free(&listing.processes);
+}
+
+static void describe_ranges(struct buffer *out, const char *label, const id_ranges *ranges)
+{
+	vec_foreach(range, ranges) {
+		if (range == ranges->items)
+			buffer_printf(out, "%s%s %u", out->len ? ", " : "", label, range->first);
+		else
+			buffer_printf(out, ",%u", range->first);
+		if (range->last != range->first)
+			buffer_printf(out, "-%u", range->last);
+	}
+}
+
+char *selection_describe(const struct selection *selection)
+{
+	struct buffer text = {};
+
+	describe_ranges(&text, "pid", &selection->pids);
+	describe_ranges(&text, "the tree of pid", &selection->trees);
+	if (selection->cgroup)
+		buffer_printf(&text, "%scgroup %s", text.len ? ", " : "", selection->cgroup);
+	if (selection->match)
+		buffer_printf(&text, "%s'%s'", text.len ? ", " : "", selection->match);
+	return text.data ?: xstrdup("every process");
+}

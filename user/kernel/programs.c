@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "kernel/programs.h"
 
-#include <bpf/btf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
@@ -9,7 +8,6 @@
 #include <sys/syscall.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "namespace.skel.h"
 
@@ -193,25 +191,4 @@ int programs_run(const struct bpf_program *program)
 	LIBBPF_OPTS(bpf_test_run_opts, options);
 
 	return bpf_prog_test_run_opts(bpf_program__fd(program), &options);
-}
-
-bool kernel_has_tracepoint(const char *name)
-{
-	AUTO_FREE char *type = xasprintf("btf_trace_%s", name);
-	struct btf *btf = btf__load_vmlinux_btf();
-	bool found = btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
-
-	btf__free(btf);
-	return found;
-}
-
-bool kernel_feature_disabled(const char *feature)
-{
-	AUTO_FREE char *list = xstrdup(getenv("XSYS_WITHOUT") ?: "");
-	char *rest = list;
-
-	for (const char *item; (item = text_next_item(&rest));)
-		if (strcasecmp(item, feature) == 0)
-			return true;
-	return false;
 }

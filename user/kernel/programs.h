@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/vec.h"
+#include "kernel/features.h"
 #include "shared.h"
 
 struct shared_map {
@@ -51,8 +52,3 @@ struct program_stats programs_stats(const struct programs *programs);
 int programs_iterate(struct bpf_link *iterator, struct buffer *out);
 /* Run a "raw_tp" program once, here and now. */
 int programs_run(const struct bpf_program *program);
-
-/* Whether the running kernel has tracepoint @name. */
-bool kernel_has_tracepoint(const char *name);
-/* Whether XSYS_WITHOUT, a comma list, asks to do without @feature and take its fallback. */
-bool kernel_feature_disabled(const char *feature);

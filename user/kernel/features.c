@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+#include "kernel/features.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <sys/utsname.h>
+
+#include "base/text.h"
+
+#define RELEASE(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
+
+bool kernel_feature_disabled(const char *feature)
+{
+	AUTO_FREE char *list = xstrdup(getenv("XSYS_WITHOUT") ?: "");
+	char *rest = list;
+
+	for (const char *item; (item = text_next_item(&rest));)
+		if (strcasecmp(item, feature) == 0)
+			return true;
+	return false;
+}
+
+static bool has_type(const char *name, uint32_t kind)
+{
+	struct btf *btf = btf__load_vmlinux_btf();
+	bool found = btf && btf__find_by_name_kind(btf, name, kind) > 0;
+
+	btf__free(btf);
+	return found;
+}
+
+bool kernel_has_tracepoint(const char *name)
+{
+	AUTO_FREE char *type = xasprintf("btf_trace_%s", name);
+
+	return has_type(type, BTF_KIND_TYPEDEF);
+}
+
+bool kernel_has_function(const char *name)
+{
+	return has_type(name, BTF_KIND_FUNC);
+}
+
+bool kernel_has_bpf_loop(void)
+{
+	return !kernel_feature_disabled("bpf_loop") &&
+	       libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) > 0;
+}
+
+static uint64_t parse_release(const char *text)
+{
+	uint64_t release = 0;
+
+	for (int part = 0; part < 3; part++) {
+		char *end;
+		unsigned long number = strtoul(text, &end, 10);
+
+		release = release << 16 | MIN(number, UINT16_MAX);
+		text = *end == '.' ? end + 1 : "";
+	}
+	return release;
+}
+
+/* The fix shows in no type or symbol, and trying is what freezes the host: hence versions. */
+bool kernel_release_locks_in_usercopy(const char *release, const char *version)
+{
+	/* Debian's release is an ABI name, such as 6.1.0-9; the real one follows its own name. */
+	const char *debian = strstr(version, "Debian ");
+	uint64_t number = parse_release(debian ? debian + strlen("Debian ") : release);
+
+	if (number >= RELEASE(6, 1, 37) && number < RELEASE(6, 2, 0))
+		return false;
+	return number >= RELEASE(5, 19, 0) && number < RELEASE(6, 4, 0);
+}
+
+bool kernel_reads_user_memory_safely_in_interrupts(void)
+{
+	struct utsname kernel;
+
+	if (kernel_feature_disabled("irq_user_reads") || uname(&kernel))
+		return false;
+	return !kernel_release_locks_in_usercopy(kernel.release, kernel.version) ||
+	       !kernel_has_function("__check_object_size");
+}

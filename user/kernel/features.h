@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* What the running kernel can do. Each feature that XSYS_WITHOUT can name has a fallback. */
+#pragma once
+
+#include "base/util.h"
+
+/* Whether XSYS_WITHOUT, a comma list, asks to do without @feature and take its fallback. */
+bool kernel_feature_disabled(const char *feature);
+
+bool kernel_has_tracepoint(const char *name);
+bool kernel_has_function(const char *name);
+
+/* XSYS_WITHOUT=bpf_loop. */
+bool kernel_has_bpf_loop(void);
+/*
+ * False where bpf_probe_read_user() in a perf interrupt can freeze the host: hardened usercopy
+ * took a lock there from commit 0aef499f3172 until d319f344561d. XSYS_WITHOUT=irq_user_reads.
+ */
+bool kernel_reads_user_memory_safely_in_interrupts(void);
+
+/* Whether a kernel with this uname lies between those two commits. */
+bool kernel_release_locks_in_usercopy(const char *release, const char *version);

@@ -46,6 +46,11 @@ uint32_t session_unavailable(struct session *session, const char *source, const 
 	return 0;
 }
 
+const char *session_missing_sources(const struct session *session, enum collect_type type)
+{
+	return session->private->reasons[type].data;
+}
+
 uint32_t session_cannot_load(struct session *session, const char *source, int err)
 {
 	return session_unavailable(session, source,

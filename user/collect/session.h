@@ -59,3 +59,5 @@ uint32_t session_cannot_load(struct session *session, const char *source, int er
 /* Log, and record, something that qualifies the figures. */
 void session_warn(struct session *session, const char *source, const char *format, ...)
 	PRINTF_LIKE(3);
+/* What session_unavailable() was told while the collectors of @type opened, or NULL. */
+const char *session_missing_sources(const struct session *session, enum collect_type type);

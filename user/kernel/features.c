@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "kernel/features.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/text.h"
 
+#define ATTACH_UPROBE_MULTI 48 /* BPF_TRACE_UPROBE_MULTI, which is newer than our headers */
 #define RELEASE(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
 
 bool kernel_feature_disabled(const char *feature)
@@ -45,6 +48,42 @@ bool kernel_has_bpf_loop(void)
 {
 	return !kernel_feature_disabled("bpf_loop") &&
 	       libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) > 0;
+}
+
+/* The errno of linking @program to a directory, which cannot succeed. */
+static int refusal_of_uprobe_multi(int program, int32_t pid)
+{
+	uint64_t offset = 0;
+	struct {
+		uint32_t program, target, attach_type, link_flags;
+		uint64_t path, offsets, reference_counters, cookies;
+		uint32_t count, flags, pid, padding;
+	} link = { .program = program,
+		   .attach_type = ATTACH_UPROBE_MULTI,
+		   .path = (uintptr_t) "/",
+		   .offsets = (uintptr_t)&offset,
+		   .count = 1,
+		   .pid = pid };
+	AUTO_CLOSE int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof(link));
+
+	return fd < 0 ? errno : 0;
+}
+
+bool kernel_has_uprobe_multi(void)
+{
+	static const struct bpf_insn nothing[] = { { BPF_ALU64 | BPF_MOV },
+						   { BPF_JMP | BPF_EXIT } };
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
+
+	if (kernel_feature_disabled("uprobe_multi"))
+		return false;
+
+	AUTO_CLOSE int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing,
+					       ARRAY_SIZE(nothing), &options);
+
+	/* Commit 46ba0e49b642 made the filter one of processes, and refused negative pids. */
+	return program >= 0 && refusal_of_uprobe_multi(program, 0) == EBADF &&
+	       refusal_of_uprobe_multi(program, -1) == EINVAL;
 }
 
 static uint64_t parse_release(const char *text)

@@ -2,13 +2,11 @@
 #include "kernel/programs.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/log.h"
-#include "base/units.h"
+#include "kernel/requirements.h"
 #include "namespace.skel.h"
 
 #define SHARED_PREFIX "shared_"
@@ -20,45 +18,9 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 	return level == LIBBPF_WARN && log_enabled(LOG_DEBUG) ? vfprintf(stderr, format, args) : 0;
 }
 
-static bool has_capability(unsigned int capability)
+void programs_route_log(void)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
-
-	syscall(SYS_capget, &header, sets);
-	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
-
-static bool proc_is_ours(void)
-{
-	char link[24] = "";
-	uint64_t pid;
-
-	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && !parse_uint(link, &pid) &&
-	       pid == (uint64_t)getpid();
-}
-
-const char *programs_obstacle(void)
-{
-	if (!has_capability(CAP_SYS_ADMIN) &&
-	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
-		return "too few privileges to load BPF programs: run it with sudo, or in a "
-		       "container started with --privileged";
-
-	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 4, 4, 1, NULL);
-
-	if (map == -EPERM)
-		return "the kernel refuses BPF (seccomp, lockdown or a user namespace): run it as "
-		       "the host's root, or in a container started with --privileged";
-	if (map < 0)
-		return "this kernel has no BPF support: it needs CONFIG_BPF_SYSCALL";
-	if (access("/sys/kernel/btf/vmlinux", R_OK))
-		return "there is no /sys/kernel/btf/vmlinux: the kernel needs "
-		       "CONFIG_DEBUG_INFO_BTF, and /sys must be mounted";
-	if (!proc_is_ours())
-		return "/proc does not belong to this PID namespace: mount its own, as "
-		       "'unshare --mount-proc' does";
-	return NULL;
+	libbpf_set_print(print_libbpf);
 }
 
 static int find_namespace(struct programs *programs)
@@ -88,13 +50,13 @@ int programs_init(struct programs *programs, bool all_processes, uint32_t ring_b
 		.scope = { .self_pid = getpid(), .all_processes = all_processes },
 		.ring_bytes = ring_bytes,
 	};
-	libbpf_set_print(print_libbpf);
+	programs_route_log();
+	for (const struct requirement *need = requirements; need->name; need++)
+		if (!need->is_met())
+			return log_fail(-EPERM, "%s: %s", need->unmet, need->remedy);
 
-	const char *obstacle = programs_obstacle();
 	struct rlimit files;
 
-	if (obstacle)
-		return log_fail(-EPERM, "%s", obstacle);
 	/* Several descriptors per CPU, and one per library of the targets. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });

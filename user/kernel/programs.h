@@ -28,8 +28,8 @@ struct programs {
 int programs_init(struct programs *programs, bool all_processes, uint32_t ring_bytes);
 void programs_deinit(struct programs *programs);
 
-/* Why this process cannot use BPF at all, with the remedy; or NULL. */
-const char *programs_obstacle(void);
+/* Show libbpf's messages only with --verbose; programs_init() does this too. */
+void programs_route_log(void);
 
 /* Open skeleton @name (of bpf/NAME.bpf.c) with the family's scope; NULL sets errno. */
 #define PROGRAMS_OPEN(programs, name)                                 \

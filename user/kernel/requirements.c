@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT
+#include "kernel/requirements.h"
+
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
+#include "base/units.h"
+
+static bool has_capability(unsigned int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static bool has_privileges(void)
+{
+	return has_capability(CAP_SYS_ADMIN) ||
+	       (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+}
+
+/* A queue, since some kernels let anyone make the plainer kinds of map. */
+static bool has_bpf(void)
+{
+	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_QUEUE, NULL, 0, 4, 1, NULL);
+
+	return map >= 0;
+}
+
+static bool has_btf(void)
+{
+	return !access("/sys/kernel/btf/vmlinux", R_OK);
+}
+
+static bool proc_is_ours(void)
+{
+	char link[24] = "";
+	uint64_t pid;
+
+	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && !parse_uint(link, &pid) &&
+	       pid == (uint64_t)getpid();
+}
+
+const struct requirement requirements[] = {
+	{ "privileges", has_privileges, "may load BPF programs",
+	  "too few privileges to load BPF programs",
+	  "run it with sudo, or in a container started with --privileged" },
+	{ "bpf", has_bpf, "the bpf system call works", "the kernel refuses BPF",
+	  "run it as the host's root, outside seccomp and user namespaces (docker run "
+	  "--privileged), on a kernel with CONFIG_BPF_SYSCALL" },
+	{ "btf", has_btf, "/sys/kernel/btf/vmlinux", "there is no /sys/kernel/btf/vmlinux",
+	  "boot a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys (docker run -v "
+	  "/sys/kernel/btf:/sys/kernel/btf:ro)" },
+	{ "proc", proc_is_ours, "/proc shows this PID namespace",
+	  "/proc does not belong to this PID namespace",
+	  "mount its own, as 'unshare --mount-proc' does" },
+	{},
+};

@@ -26,11 +26,12 @@ SOURCES := $(wildcard user/*/*.c user/*/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 
 Q := $(if $(V),,@)
 step = $(Q)mkdir -p $(@D)$(if $(V),,; printf '  %-5s %s\n' $(1) $@)
 
-.PHONY: all unit-tests install uninstall clean print-%
+.PHONY: all test-tools unit-tests install uninstall clean print-%
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -61,6 +62,12 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.o
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/libxsys.a
 	$(call step,LINK)
 	$(Q)$(CC) $(USER_LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka
+
+$(TEST_TOOLS): %: %.o $(BUILD)/libxsys.a
+	$(call step,LINK)
+	$(Q)$(CC) $(USER_LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+test-tools: $(TEST_TOOLS)
 
 unit-tests: $(UNIT_TESTS)
 	$(Q)set -e; for test in $^; do $$test; done

@@ -13,10 +13,11 @@ static __always_inline __u64 rss_pages(struct mm_struct *mm)
 	struct mm_struct___atomic_rss *old = (void *)mm;
 	__s64 pages;
 
+	/* The verifier of those kernels cannot follow a pointer into an array of typedefs. */
 	if (bpf_core_type_exists(struct mm_rss_stat))
-		pages = old->rss_stat.count[RSS_FILE].counter +
-			old->rss_stat.count[RSS_ANON].counter +
-			old->rss_stat.count[RSS_SHMEM].counter;
+		pages = BPF_CORE_READ(old, rss_stat.count[RSS_FILE].counter) +
+			BPF_CORE_READ(old, rss_stat.count[RSS_ANON].counter) +
+			BPF_CORE_READ(old, rss_stat.count[RSS_SHMEM].counter);
 	else
 		pages = mm->rss_stat[RSS_FILE].count + mm->rss_stat[RSS_ANON].count +
 			mm->rss_stat[RSS_SHMEM].count;

@@ -59,6 +59,7 @@ struct mm_struct___atomic_rss {
 struct signal_struct {
 	atomic_t live;
 	unsigned long maxrss;
+	struct mm_struct *oom_mm;
 };
 
 struct rq {
@@ -75,6 +76,7 @@ struct sched_entity {
 };
 
 struct sched_info {
+	unsigned long pcount;
 	unsigned long long run_delay, last_queued;
 };
 
@@ -91,6 +93,7 @@ struct task_struct {
 	__u64 utime, stime, start_time, self_exec_id;
 	unsigned long nvcsw, nivcsw, min_flt, maj_flt;
 	char comm[16];
+	struct files_struct *files;
 	struct signal_struct *signal;
 	struct thread_struct thread;
 };

@@ -5,6 +5,7 @@
 static const struct tabulator *const tabulators[] = {
 	&functions_tabulator,
 	&counters_tabulator,
+	&host_tabulator,
 	&run_tabulator,
 };
 

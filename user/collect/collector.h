@@ -14,7 +14,7 @@ struct collector {
 	 * part, is named with session_unavailable(). Returns the types that it can serve.
 	 */
 	uint32_t (*open)(void *state, struct session *session);
-	/* Attach programs, and take the first reading of totals. */
+	/* Attach programs, and take the first reading of totals. Without it, @tick is called. */
 	int (*start)(void *state, struct session *session);
 	/* Every counter interval, and once more after @stop. */
 	void (*tick)(void *state, struct session *session);

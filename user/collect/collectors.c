@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "collect/collector.h"
+#include "collect/host/host.h"
 
 const char *const collect_type_names[NR_COLLECT_TYPES] = {
 	"cpu",	  "offcpu", "os",   "memory", "link",	"power", "aicore", "dvpp",
@@ -8,6 +9,13 @@ const char *const collect_type_names[NR_COLLECT_TYPES] = {
 };
 
 const struct collector *const collectors[] = {
-	&usage_collector,
-	NULL,
+	&usage_collector,	  &host_cpu_collector,
+	&host_runqueue_collector, &host_interrupts_collector,
+	&host_disk_collector,	  &host_system_memory_collector,
+	&host_pressure_collector, &host_paging_collector,
+	&host_oom_collector,	  &host_llc_collector,
+	&host_dram_collector,	  &host_network_collector,
+	&host_tcp_collector,	  &host_rdma_collector,
+	&host_power_collector,	  &host_cpu_frequency_collector,
+	&host_cpu_idle_collector, NULL,
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "collect/counters.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 
 struct counter {
@@ -9,6 +10,7 @@ struct counter {
 	uint64_t birth;
 	uint64_t read_ns, reading;
 	int64_t value;
+	bool is_recorded;
 	char instance[];
 };
 
@@ -70,6 +72,7 @@ static void record(struct counters *counters, struct counter *counter, struct co
 				 .instance = key.instance,
 				 .process = key.process };
 
+	counter->is_recorded = true;
 	counter->read_ns = counters->now_ns;
 	counter->value = key.metric->kind == METRIC_COUNTER ? counter->value + value : value;
 	report_write_point(counters->report,
@@ -84,6 +87,30 @@ void counters_total(struct counters *counters, struct counter_key key, uint64_t 
 
 	counter->reading = total;
 	record(counters, counter, key, (int64_t)increase, since_last(counters, counter));
+}
+
+void counters_sparse_total(struct counters *counters, struct counter_key key, uint64_t total)
+{
+	struct counter *counter = find(counters, key);
+
+	if (counter->read_ns && total > counter->reading)
+		record(counters, counter, key, (int64_t)(total - counter->reading),
+		       since_last(counters, counter));
+	counter->reading = total;
+	counter->read_ns = counters->now_ns;
+}
+
+void counters_rate(struct counters *counters, struct counter_key key, uint64_t total)
+{
+	struct counter *counter = find(counters, key);
+	uint64_t interval_ns = since_last(counters, counter);
+
+	if (interval_ns && total >= counter->reading)
+		record(counters, counter, key,
+		       (int64_t)((__uint128_t)(total - counter->reading) * NS_PER_S / interval_ns),
+		       interval_ns);
+	counter->reading = total;
+	counter->read_ns = counters->now_ns;
 }
 
 void counters_add(struct counters *counters, struct counter_key key, uint64_t increase,
@@ -141,7 +168,7 @@ void counters_each(const struct counters *counters, const struct processes *proc
 		struct counter_key key = { counter->metric, counter->instance,
 					   process_of(counter, processes) };
 
-		if (key.process || !counter->pid)
+		if (counter->is_recorded && (key.process || !counter->pid))
 			visit(context, key, counter->value);
 	}
 }

@@ -24,7 +24,11 @@ void counters_set_time(struct counters *counters, uint64_t now_ns);
  * falls. A reading may be left out: the next then covers the whole time since the last.
  */
 void counters_total(struct counters *counters, struct counter_key key, uint64_t total);
-/* An increase over the last @interval_ns. */
+/* The same, for one of many that mostly stand still: it has no series until it rises. */
+void counters_sparse_total(struct counters *counters, struct counter_key key, uint64_t total);
+/* A gauge of how much a total rises per second. */
+void counters_rate(struct counters *counters, struct counter_key key, uint64_t total);
+/* A counter's increase, or a gauge's level, over the last @interval_ns. */
 void counters_add(struct counters *counters, struct counter_key key, uint64_t increase,
 		  uint64_t interval_ns);
 /* A gauge's level, which stands for the time since the previous one, or a peak. */

@@ -28,6 +28,18 @@ struct session_private {
 	bool running;
 };
 
+bool session_is_due(const struct session *session, uint64_t *last_ns, uint64_t period_ns)
+{
+	uint64_t now_ns = clock_now_ns(), start_ns = session->start_ns;
+
+	/* On a grid, so that sources share their wake-ups. */
+	if (*last_ns && !session->stopping && !session->settings->interval_is_explicit &&
+	    (now_ns - start_ns) / period_ns == (*last_ns - start_ns) / period_ns)
+		return false;
+	*last_ns = now_ns;
+	return true;
+}
+
 uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
 {
 	char text[MAX_NOTE_BYTES];
@@ -253,6 +265,8 @@ int session_start(struct session *session, int fd)
 
 		int err = collector->start ? collector->start(instance->state, session) : 0;
 
+		if (!collector->start && collector->tick)
+			collector->tick(instance->state, session);
 		if (err)
 			return log_fail(err, "cannot start to collect %s: %s", collector->name,
 					strerror(-err));

@@ -51,6 +51,12 @@ static inline bool session_wants(const struct session *session, enum collect_typ
 	return session->settings->types & TYPE_BIT(type);
 }
 
+/*
+ * For a source that is dear or slow-moving: whether to read it at this tick, so that it is read
+ * every @period_ns unless the user chose the interval. Keeps the last reading's time in @last_ns.
+ */
+bool session_is_due(const struct session *session, uint64_t *last_ns, uint64_t period_ns);
+
 /* Record that @source cannot be measured here, why, and what would help. Returns 0: no types. */
 uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
 	PRINTF_LIKE(3);

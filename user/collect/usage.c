@@ -6,7 +6,7 @@
 #include "usage.skel.h"
 
 /* A sweep visits every thread of the host, so by default it is rarer than other readings. */
-#define MIN_SWEEP_NS (450 * NS_PER_MS)
+#define SWEEP_NS (500 * NS_PER_MS)
 /* A task is freed, and its totals are final, a grace period after it is reaped. */
 #define FINAL_WAIT_NS (60 * NS_PER_MS)
 #define FORGET_EXITED_NS (60 * NS_PER_S)
@@ -219,9 +219,9 @@ static int usage_start(void *state, struct session *session)
 static void usage_tick(void *state, struct session *session)
 {
 	struct usage *usage = state;
+	uint64_t swept_ns = usage->swept_ns;
 
-	if (session->stopping || session->settings->interval_is_explicit ||
-	    clock_now_ns() - usage->swept_ns >= MIN_SWEEP_NS)
+	if (session_is_due(session, &swept_ns, SWEEP_NS))
 		sweep(usage);
 }
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "render/summary_host.h"
 #include "render/tables.h"
 
 #define LINE_WIDTH 100
@@ -142,6 +143,17 @@ static void print_section(FILE *out, const struct section *section, const struct
 	}
 }
 
+static void print_host(FILE *out, const struct tables *tables)
+{
+	AUTO_BUFFER struct buffer lines = {};
+
+	summarize_host(tables, line_width(out), &lines);
+	if (lines.len) {
+		print_title(out, "Host");
+		fputs(lines.data, out);
+	}
+}
+
 static void print_heading(FILE *out, const struct tables *tables)
 {
 	const struct table *runs = rows_of(tables, "runs");
@@ -200,6 +212,7 @@ void render_summary(FILE *out, const struct tables *tables)
 	print_heading(out, tables);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		print_section(out, &sections[i], tables);
+	print_host(out, tables);
 	print_health(out, tables);
 	print_notes(out, tables);
 }

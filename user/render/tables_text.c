@@ -27,6 +27,8 @@ void render_cell_text(char *out, size_t size, const char *column, struct cell ce
 		snprintf(out, size, "%s", cell.text);
 	else if (ends_with(column, "bytes") && number >= 0 && number < 1e19)
 		snprintf(out, size, "%s", format_size((uint64_t)number).text);
+	else if (ends_with(column, "bytes_per_s") && number >= 0 && number < 1e19)
+		snprintf(out, size, "%s/s", format_size((uint64_t)number).text);
 	else if (ends_with(column, "_ns") && number >= 0 && number < 1e19)
 		snprintf(out, size, "%s", format_duration((uint64_t)number).text);
 	else if (cell.type == CELL_INTEGER)

@@ -142,6 +142,11 @@ static int open_targets(struct session *session)
 	return 0;
 }
 
+static void record_revision(void *report, const struct process *process)
+{
+	report_write_process(report, process);
+}
+
 int session_open(struct session *session, const struct collect_settings *settings)
 {
 	bool whole_host = !settings->command && selection_is_empty(&settings->selection);
@@ -167,6 +172,7 @@ int session_open(struct session *session, const struct collect_settings *setting
 	session->processes = processes_new();
 	/* Until there is a file, the writer keeps only the notes. */
 	session->report = report_writer_new(-1, NULL);
+	processes_on_revision(session->processes, record_revision, session->report);
 	session->counters = counters_new(session->report);
 	for (const struct collector *const *collector = collectors; *collector; collector++)
 		if ((*collector)->types & settings->types)

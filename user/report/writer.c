@@ -374,6 +374,11 @@ static void write_fields(struct report_writer *writer, enum record_type type,
 	end_chunk_if_full(writer);
 }
 
+void report_write_process(struct report_writer *writer, const struct process *process)
+{
+	process_id(writer, process);
+}
+
 void report_write_sample(struct report_writer *writer, const struct sample *sample, uint32_t stack)
 {
 	write_fields(writer, RECORD_SAMPLE,
@@ -436,8 +441,8 @@ void report_write_note(struct report_writer *writer, enum note_kind kind, const 
 	struct kept_note note = { kind, subject, text };
 
 	if (writer->notes.len < MAX_KEPT_NOTES) {
-		note.subject = intern_string(&writer->note_strings, subject);
-		note.text = intern_string(&writer->note_strings, text);
+		note.subject = intern_string(&writer->note_strings, subject ?: "");
+		note.text = intern_string(&writer->note_strings, text ?: "");
 		vec_foreach(kept, &writer->notes)
 			if (kept->kind == kind && kept->subject == note.subject &&
 			    kept->text == note.text)

@@ -32,6 +32,8 @@ uint32_t report_frame_id(struct report_writer *writer, const struct frame *frame
 /* @frame_ids run innermost first. An empty stack has id 0. */
 uint32_t report_stack_id(struct report_writer *writer, const uint32_t *frame_ids, size_t count);
 
+/* Records describe their process themselves; this corrects one that may have no more of them. */
+void report_write_process(struct report_writer *writer, const struct process *process);
 void report_write_sample(struct report_writer *writer, const struct sample *sample, uint32_t stack);
 void report_write_wait(struct report_writer *writer, const struct wait *wait, uint32_t stack);
 void report_write_event(struct report_writer *writer, const struct event *event, uint32_t stack);

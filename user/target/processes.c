@@ -28,6 +28,8 @@ struct processes {
 	struct map by_pid;
 	struct map replaced; /* by birth: entries whose pid has been used again */
 	uint64_t deadline_ns;
+	process_listener *on_revision;
+	void *context;
 };
 
 /* What stands between a launcher and the real rank, or beside it in a pipeline. */
@@ -62,6 +64,12 @@ void processes_free(struct processes *processes)
 void processes_set_deadline(struct processes *processes, uint64_t deadline_ns)
 {
 	processes->deadline_ns = deadline_ns;
+}
+
+void processes_on_revision(struct processes *processes, process_listener *listener, void *context)
+{
+	processes->on_revision = listener;
+	processes->context = context;
 }
 
 static struct entry *add_entry(struct processes *processes, uint32_t pid)
@@ -144,6 +152,8 @@ static void assign_rank(struct processes *processes, struct entry *entry,
 		take_own_rank(entry, &entry->environment.launchers[launcher], holder);
 	else if (parent && environment_own_launcher(&entry->environment, NULL) >= 0)
 		inherit_rank(entry, parent, holder);
+	if (holder && !holder->process.is_rank && !holder->is_ancestor && processes->on_revision)
+		processes->on_revision(processes->context, &holder->process);
 }
 
 /* An ancestor need not be a target, but whether a rank is inherited depends on it. */

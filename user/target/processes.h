@@ -13,6 +13,10 @@ void processes_free(struct processes *processes);
 /* Give up on environments that cannot be read by then; 0 allows each read a short while. */
 void processes_set_deadline(struct processes *processes, uint64_t deadline_ns);
 
+/* Hear of a process that was handed out as a rank, and proves to be a launcher or a wrapper. */
+typedef void process_listener(void *context, const struct process *process);
+void processes_on_revision(struct processes *processes, process_listener *listener, void *context);
+
 /* The results of these are valid until processes_expire(); keep the identity instead. */
 const struct process *processes_get(struct processes *processes,
 				    const struct task_identity *identity);

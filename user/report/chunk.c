@@ -90,6 +90,10 @@ int chunk_scanner_init(struct chunk_scanner *scanner, int fd, const char *name)
 		return log_fail(-EBADMSG, "%s is not an xsys report (a " REPORT_SUFFIX " file)",
 				name);
 	}
+	/* This release wrote no newer format: then the number is what is damaged. */
+	if (header.version > REPORT_VERSION &&
+	    strncmp(header.written_by, XSYS_VERSION, sizeof(header.written_by)) == 0)
+		return 0;
 	if (header.version > REPORT_VERSION)
 		return log_fail(-ENOTSUP,
 				"%s has format version %u, newer than this xsys reads (%u); "

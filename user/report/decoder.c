@@ -102,15 +102,9 @@ static uint64_t read_time(struct decoder *decoder, struct reader *in)
 	return decoder->time_ns;
 }
 
-static bool passes(const id_ranges *ranges, int64_t id)
-{
-	return !ranges->len || ranges_contain(ranges, id);
-}
-
 static bool wants_process(const struct decoder *decoder, const struct process *process)
 {
-	return !process || (passes(&decoder->filter->pids, process->pid) &&
-			    passes(&decoder->filter->ranks, process->rank));
+	return !process || report_filter_passes(decoder->filter, process);
 }
 
 static bool wants(const struct decoder *decoder, const struct process *process, uint64_t time_ns,

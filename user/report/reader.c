@@ -261,6 +261,14 @@ int report_time_span(struct report *report, uint64_t *start_ns, uint64_t *end_ns
 	return err;
 }
 
+static bool filter_passes_no_process(const struct report *report)
+{
+	vec_foreach(process, &report->catalog.processes)
+		if (report_filter_passes(report->filter, *process))
+			return false;
+	return report->filter->pids.len || report->filter->ranks.len;
+}
+
 int report_visit(struct report *report, const struct report_visitor *visitors, size_t count)
 {
 	struct pass pass = {
@@ -281,6 +289,8 @@ int report_visit(struct report *report, const struct report_visitor *visitors, s
 	if (pass.decoder.orphans && !report->visited)
 		log_warning("%" PRIu64 " counter readings lost their names to damage",
 			    pass.decoder.orphans);
+	if (!err && !report->visited && filter_passes_no_process(report))
+		log_warning("no process has that pid or rank; 'stats --table=process' lists them");
 	report->visited = true;
 	decoder_deinit(&pass.decoder);
 	intern_free(&pass.seen_chunks);

@@ -27,3 +27,10 @@ struct report_filter {
 	/* Host-wide records pass these. */
 	id_ranges pids, ranks;
 };
+
+static inline bool report_filter_passes(const struct report_filter *filter,
+					const struct process *process)
+{
+	return (!filter->pids.len || ranges_contain(&filter->pids, process->pid)) &&
+	       (!filter->ranks.len || ranges_contain(&filter->ranks, process->rank));
+}

@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include "target/launch.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/output.h"
 
 #define MAX_VARIABLES_BYTES (64 << 10)
+#define MAX_SHEBANG_BYTES 256
 #define EXIT_NOT_RUN 127
 
 static bool is_program(const char *path)
@@ -56,6 +59,25 @@ static int find_program(const char *name, char **path)
 	return 0;
 }
 
+/* Checked ahead, so that a command that cannot start replaces no earlier report. */
+static int check_interpreter(const char *path)
+{
+	AUTO_BUFFER struct buffer head = {};
+
+	if (file_read(AT_FDCWD, path, MAX_SHEBANG_BYTES, &head) || !starts_with(head.data, "#!"))
+		return 0;
+
+	char *interpreter = head.data + 2 + strspn(head.data + 2, " \t");
+
+	interpreter[strcspn(interpreter, " \t\n")] = '\0';
+	if (!*interpreter || is_program(interpreter))
+		return 0;
+	if (ends_with(interpreter, "\r"))
+		return log_fail(-ENOENT, "cannot run %s: its lines end in CR LF; see dos2unix",
+				path);
+	return log_fail(-ENOENT, "cannot run %s: its interpreter %s is missing", path, interpreter);
+}
+
 static int become_invoking_user(void)
 {
 	uid_t uid;
@@ -97,7 +119,8 @@ static __attribute__((noreturn)) void run_child(const char *path, char *const *a
 
 int launch_prepare(struct launch *launch, char *const *argv)
 {
-	int sockets[2], err = find_program(argv[0], &launch->path);
+	int sockets[2],
+		err = find_program(argv[0], &launch->path) ?: check_interpreter(launch->path);
 
 	if (err)
 		return err;

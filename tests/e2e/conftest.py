@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: MIT
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "running")
+
+import harness  # noqa: E402 (after the line above)
 
 
 def pytest_configure():
@@ -40,3 +45,13 @@ def spawn():
         with contextlib.suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+
+
+@pytest.fixture
+def public_directory(scratch_directory, monkeypatch):
+    """A working directory that any user can write to, with a copy of xsys."""
+    with tempfile.TemporaryDirectory(prefix="xsys-public-") as directory:
+        os.chmod(directory, 0o777)
+        shutil.copy(harness.XSYS, os.path.join(directory, "xsys"))
+        monkeypatch.chdir(directory)
+        yield Path(directory)

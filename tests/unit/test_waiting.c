@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+/* Deadlines and the event loop. */
+#include "unit.h"
+
+#include "base/clock.h"
+#include "base/deadline.h"
+#include "base/loop.h"
+
+#define GENEROUS_NS (30 * NS_PER_S)
+
+struct read_job {
+	int fd;
+	char byte;
+};
+
+static int read_byte(void *argument)
+{
+	struct read_job *job = argument;
+
+	return (int)read(job->fd, &job->byte, 1);
+}
+
+static void test_a_stuck_call_is_abandoned_and_later_calls_work(void **state)
+{
+	int stuck[2], ready[2];
+
+	assert_int_equal(pipe(stuck) | pipe(ready), 0);
+
+	struct read_job late = { stuck[0] }, prompt = { ready[0] };
+	int result;
+
+	/* On a busy machine the deadline can pass before the call has begun. */
+	do
+		result = deadline_call(read_byte, &late, sizeof(late),
+				       clock_now_ns() + 20 * NS_PER_MS);
+	while (!deadline_stuck_threads() && result == -ETIMEDOUT);
+	assert_int_equal(result, -ETIMEDOUT);
+
+	assert_int_equal(write(ready[1], "r", 1), 1);
+	assert_int_equal(
+		deadline_call(read_byte, &prompt, sizeof(prompt), clock_now_ns() + GENEROUS_NS), 1);
+	assert_int_equal(prompt.byte, 'r');
+
+	assert_int_equal(write(stuck[1], "s", 1), 1);
+	for (uint64_t end_ns = clock_now_ns() + GENEROUS_NS; deadline_stuck_threads();) {
+		assert_true(clock_now_ns() < end_ns);
+		clock_sleep(NS_PER_MS);
+	}
+	assert_int_equal(late.byte, 0);
+}
+
+struct relay {
+	struct loop *loop;
+	int fds[2], ticks, reads;
+};
+
+static void on_tick(void *context)
+{
+	struct relay *relay = context;
+
+	if (++relay->ticks == 3)
+		assert_int_equal(write(relay->fds[1], "x", 1), 1);
+}
+
+static void stop(void *context)
+{
+	loop_stop(((struct relay *)context)->loop);
+}
+
+/* It leaves the byte unread, so only unwatching keeps it from being called again. */
+static void on_readable(void *context)
+{
+	struct relay *relay = context;
+
+	relay->reads++;
+	loop_unwatch(relay->loop, relay->fds[0]);
+	loop_timer_set(loop_timer_new(relay->loop, stop, relay), clock_now_ns() + NS_PER_MS, 0);
+}
+
+static void test_callbacks_may_change_the_loop(void **state)
+{
+	uint64_t start_ns = clock_now_ns();
+	struct relay relay = {};
+
+	assert_int_equal(pipe(relay.fds), 0);
+	assert_int_equal(loop_new(&relay.loop), 0);
+	assert_int_equal(loop_watch(relay.loop, relay.fds[0], on_readable, &relay), 0);
+	loop_timer_set(loop_timer_new(relay.loop, on_tick, &relay), start_ns + 2 * NS_PER_MS,
+		       2 * NS_PER_MS);
+	loop_run(relay.loop);
+	assert_int_equal(relay.reads, 1);
+	assert_in_range(relay.ticks, 3, (clock_now_ns() - start_ns) / (2 * NS_PER_MS));
+	loop_free(relay.loop);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_stuck_call_is_abandoned_and_later_calls_work),
+		cmocka_unit_test(test_callbacks_may_change_the_loop),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -59,6 +59,14 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.o
 	$(Q)$(BPFTOOL) gen object $(BUILD)/bpf/$*.linked.o $<
 	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/$*.linked.o name $*_bpf >$@
 
+# Each file of the viewer becomes { "name", "text" }, so that building needs no Node.
+$(BUILD)/generated/viewer_assets.h: $(sort $(wildcard $(addprefix user/viewer/*.,html css js)))
+	$(call step,EMBED)
+	$(Q)for file in $^; do echo "{ \"$${file##*/}\","; \
+		od -An -v -to1 $$file | sed 's/ /\\/g; s/.*/"&"/'; echo "},"; done >$@
+
+$(BUILD)/user/render/html/page.o: $(BUILD)/generated/viewer_assets.h
+
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/libxsys.a
 	$(call step,LINK)
 	$(Q)$(CC) $(USER_LDFLAGS) -o $@ $^ $(USER_LIBS) -lcmocka

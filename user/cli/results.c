@@ -141,7 +141,8 @@ static int fill_directory(const struct results *results, const struct contents *
 	vec_foreach(table, &contents->tables.list)
 		if (!err && (*table)->rows.len)
 			err = write_file(results, (*table)->name, contents, *table, NULL);
-	return err ?: write_file(results, "timeseries.csv", contents, NULL, &csv_format);
+	err = err ?: write_file(results, "timeseries.csv", contents, NULL, &csv_format);
+	return err ?: write_file(results, "report.html", contents, NULL, &html_format);
 }
 
 int results_publish(const struct results *results)

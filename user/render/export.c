@@ -4,6 +4,7 @@
 const struct export_format *const export_formats[] = {
 	&folded_format,
 	&csv_format,
+	&html_format,
 	NULL,
 };
 

@@ -18,6 +18,7 @@ struct export_format {
 
 extern const struct export_format folded_format;
 extern const struct export_format csv_format;
+extern const struct export_format html_format;
 
 /* Ends with NULL. */
 extern const struct export_format *const export_formats[];

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+"""The HTML page and `xsys view`. What happens in the browser is in tests/browser/viewer.js."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from harness import ROOT, XSYS, only_error, run, wait_until, xsys
+
+NO_DESKTOP = {name: value for name, value in os.environ.items()
+              if name not in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")}
+
+
+def generate(*options, report="job.xsysrep"):
+    return json.loads(run(ROOT / "build/tests/tools/generate_report", *options, report).stdout)
+
+
+def view(*arguments, **environment):
+    environment = {**NO_DESKTOP, "TMPDIR": str(Path("temporary").resolve()), **environment}
+    return Path(xsys("view", *arguments, env=environment).stdout.strip())
+
+
+def browse(scenario, report, page=None, **truth):
+    run("node", ROOT / "tests/browser/viewer.js", scenario, XSYS, report, page or view(report),
+        json.dumps(truth), timeout=300)
+
+
+def test_view_writes_beside_the_report_what_export_prints():
+    generate()
+    assert view("job.xsysrep") == Path("job.html").resolve()
+    assert view("job.xsysrep") == Path("job.html").resolve()
+    assert Path("job.html").read_text() == xsys("export", "--format=html", "job.xsysrep").stdout
+
+
+def test_view_replaces_neither_another_file_nor_the_whole_page_with_a_part():
+    generate()
+    whole = view("job.xsysrep").read_text()
+    part = view("--rank=1", "job.xsysrep")
+    assert part.parent.parent.name == "temporary" and len(part.read_text()) < len(whole)
+    assert Path("job.html").read_text() == whole
+
+    Path("job.html").write_text("my notes")
+    assert view("job.xsysrep").read_text() == whole
+    assert Path("job.html").read_text() == "my notes"
+
+
+def test_view_hands_the_page_to_the_browser():
+    generate()
+    browser, opened = Path("browser").resolve(), Path("opened")
+    browser.write_text('#!/bin/sh\necho "$1" >opening && mv opening opened\n')
+    browser.chmod(0o755)
+    page = view("job.xsysrep", BROWSER=str(browser))
+    wait_until(opened.exists)
+    assert opened.read_text() == f"{page}\n"
+
+
+def test_view_keeps_the_old_page_if_the_report_is_unreadable():
+    generate()
+    page = view("job.xsysrep").read_text()
+    Path("job.xsysrep").write_text("")
+    assert "empty" in only_error(xsys("view", "job.xsysrep", status=1, env=NO_DESKTOP))
+    assert Path("job.html").read_text() == page
+
+
+@pytest.mark.full
+def test_ranks_and_runtime_calls():
+    browse("ranks", "job.xsysrep", **generate("--events=20000", "--slow-rank=2"))
+
+
+@pytest.mark.full
+def test_odd_names_stay_text():
+    generate("--odd-names")
+    browse("oddNames", "job.xsysrep")
+
+
+@pytest.mark.full
+def test_a_large_report_is_summarised_and_its_totals_stay_exact():
+    browse("summarised", "job.xsysrep", **generate("--events=1200000"))
+
+
+@pytest.mark.full
+def test_a_result_directory_has_a_page_even_with_only_counters():
+    xsys("profile", "-r=os", "--", "timeout", "1", "sh", "-c", "while :; do :; done", status=124)
+    (directory,) = Path().glob("xsys_profiling_result_*")
+    browse("countersOnly", directory, directory / "report.html")

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/report_input.h"
+#include "render/export.h"
+#include "report/format.h"
+
+#define PAGE_MARK "<meta name=\"generator\" content=\"xsys\">"
+
+/* Whether @path is free or holds one of our pages, which can always be made again. */
+static bool may_replace(const char *path)
+{
+	AUTO_BUFFER struct buffer start = {};
+	struct stat status;
+
+	if (lstat(path, &status))
+		return errno == ENOENT;
+	return S_ISREG(status.st_mode) && !file_read(AT_FDCWD, path, 512, &start) &&
+	       strstr(buffer_text(&start), PAGE_MARK);
+}
+
+/* NAME.html beside NAME.xsysrep, or report.html in a directory; NULL if that cannot be written. */
+static char *path_beside(const char *report)
+{
+	AUTO_FREE char *real = streq(report, "-") ? NULL : realpath(report, NULL);
+	struct stat status;
+	char *path;
+
+	if (!real || stat(real, &status))
+		return NULL;
+	if (S_ISDIR(status.st_mode))
+		path = xasprintf("%s/report.html", real);
+	else if (ends_with(real, REPORT_SUFFIX))
+		path = xasprintf("%.*s.html", (int)(strlen(real) - strlen(REPORT_SUFFIX)), real);
+	else
+		return NULL;
+
+	AUTO_FREE char *directory = xstrndup(path, path_basename(path) - path);
+
+	if (!access(directory, W_OK) && may_replace(path))
+		return path;
+	free(path);
+	return NULL;
+}
+
+static char *temporary_path(void)
+{
+	const char *parent = getenv("TMPDIR");
+	AUTO_FREE char *directory = NULL;
+
+	if (output_make_result_directory(parent && *parent == '/' ? parent : "/tmp", "view", "",
+					 &directory))
+		return NULL;
+	return xasprintf("%s/report.html", directory);
+}
+
+static int write_page(struct report *report, const char *path)
+{
+	FILE *out;
+	int err = output_open(path, true, &out);
+
+	if (err)
+		return err;
+	err = html_format.write(out, report, &(struct export_options){ .path = path });
+	err = output_close(out, path) ?: err;
+	if (err)
+		unlink(path);
+	return err;
+}
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+/* Under sudo it opens nothing, since the browser would run as root. */
+static bool open_in_browser(const char *path)
+{
+	bool has_desktop = variable("DISPLAY") || variable("WAYLAND_DISPLAY");
+	const char *browser = variable("BROWSER") ?: has_desktop ? "xdg-open" : NULL;
+	posix_spawn_file_actions_t actions;
+	uid_t uid;
+	gid_t gid;
+	pid_t pid;
+
+	if (!browser || invoking_user(&uid, &gid))
+		return false;
+	posix_spawn_file_actions_init(&actions);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+
+	int err = posix_spawnp(&pid, browser, &actions, NULL,
+			       (char *[]){ (char *)browser, (char *)path, NULL }, environ);
+
+	posix_spawn_file_actions_destroy(&actions);
+	if (err)
+		log_warning("cannot run %s: %s", browser, strerror(err));
+	return !err;
+}
+
+static int run(int argc, char **argv)
+{
+	AUTO(report_input_close) struct report_input input = {};
+	const struct cli_group groups[] = { { report_input_options, &input } };
+	struct cli_operands operands;
+	uint64_t start_ns, end_ns;
+
+	if (!cli_parse(&view_command, groups, ARRAY_SIZE(groups), argv, &operands))
+		return operands.exit_status;
+
+	int status = report_input_open(&input, operands.values, operands.count);
+
+	if (status)
+		return status;
+	/* An old page is replaced only if there is something to replace it with. */
+	if (report_time_span(input.report, &start_ns, &end_ns))
+		return EXIT_FAILED;
+
+	bool is_whole = operands.count == 1 && !input.from && !input.to && !input.filter.pids.len &&
+			!input.filter.ranks.len;
+	AUTO_FREE char *path = (is_whole ? path_beside(operands.values[0]) : NULL) ?:
+										     temporary_path();
+
+	if (!path || write_page(input.report, path))
+		return EXIT_FAILED;
+	if (!open_in_browser(path))
+		log_info("open this file in a browser, here or on any other machine");
+	text_print(stdout, path, 0);
+	putchar('\n');
+	return output_close(stdout, NULL) ? EXIT_FAILED : EXIT_DONE;
+}
+
+const struct cli_command view_command = {
+	.name = "view",
+	.summary = "Open a report in the browser, as one self-contained page",
+	.usage = "[options] REPORT...",
+	.examples = "view report.xsysrep\n"
+		    "view --rank=2 --from=10s --to=20s results/",
+	.run = run,
+};

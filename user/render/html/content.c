@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: MIT
+#include "render/html/content.h"
+
+#include "analysis/frame_label.h"
+
+/* @text must outlive @content, and not change. */
+static uint32_t string_id(struct page_content *content, const char *text)
+{
+	uint32_t id = map_get(&content->string_ids, (uintptr_t)text);
+
+	if (!id) {
+		id = intern_add(&content->strings, text, strlen(text)) + 1;
+		map_set(&content->string_ids, (uintptr_t)text, id);
+	}
+	return id - 1;
+}
+
+/* Gives @index the next id in @ids unless it has one, and tells whether it did. */
+static bool number_anew(struct map *ids, uint32_t index)
+{
+	if (map_get(ids, index))
+		return false;
+	map_set(ids, index, ids->len + 1);
+	return true;
+}
+
+static void add_process(struct page_content *content, const struct process *process)
+{
+	if (process && number_anew(&content->process_ids, process->index))
+		vec_push(&content->processes, process);
+}
+
+/* Events without a thread belong to a stand-in, whose id is 0. */
+static uint32_t thread_id(struct page_content *content, const struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	if (number_anew(&content->thread_ids, thread->index)) {
+		add_process(content, thread->process);
+		vec_push(&content->threads, thread);
+	}
+	return map_get(&content->thread_ids, thread->index);
+}
+
+static uint32_t frame_id(struct page_content *content, const struct frame *frame)
+{
+	if (number_anew(&content->frame_ids, frame->index)) {
+		struct buffer *name = &content->scratch, *out = &content->frames;
+
+		buffer_clear(name);
+		frame_append_function(name, frame);
+		buffer_put_varint(out, frame->kind);
+		buffer_put_varint(out, frame->flags);
+		buffer_put_varint(out, intern_add(&content->strings, name->data, name->len));
+		buffer_put_varint(out, string_id(content, frame_module(frame)));
+		buffer_put_varint(out, string_id(content, frame->file));
+		buffer_put_varint(out, frame->line);
+	}
+	return map_get(&content->frame_ids, frame->index) - 1;
+}
+
+/* The empty stack is 0, and a caller is numbered before what it calls. */
+static uint32_t stack_id(struct page_content *content, const struct stack *stack)
+{
+	const struct stack *fresh[MAX_STACK_DEPTH];
+	size_t count = 0;
+	uint32_t id = 0;
+
+	for (; stack && !(id = map_get(&content->stack_ids, stack->index)); stack = stack->caller)
+		fresh[count++] = stack;
+	while (count--) {
+		uint32_t caller = id;
+
+		number_anew(&content->stack_ids, fresh[count]->index);
+		id = content->stack_ids.len;
+		buffer_put_varint(&content->stacks, id - caller);
+		buffer_put_varint(&content->stacks, frame_id(content, fresh[count]->frame));
+	}
+	return id;
+}
+
+static uint32_t kind_id(struct page_content *content, const char *category, const char *name,
+			bool is_wait)
+{
+	struct page_kind kind = { string_id(content, category), string_id(content, name), is_wait };
+
+	return intern_add(&content->kinds, &kind, sizeof(kind));
+}
+
+static uint32_t args_id(struct page_content *content, const struct event_arg *args, size_t count)
+{
+	struct buffer *list = &content->scratch;
+
+	buffer_clear(list);
+	buffer_put_varint(list, count);
+	for (const struct event_arg *arg = args; count--; arg++) {
+		buffer_put_varint(list, (uint64_t)string_id(content, arg->name) << 1 | !!arg->text);
+		if (arg->text)
+			buffer_put_varint(list, string_id(content, arg->text));
+		else
+			buffer_put_zigzag(list, arg->number);
+	}
+	return intern_add(&content->args, list->data, list->len);
+}
+
+static void on_series(void *context, const struct series *series)
+{
+	struct page_content *content = context;
+
+	if (number_anew(&content->series_ids, series->index)) {
+		add_process(content, series->process);
+		vec_push(&content->series, series);
+	}
+}
+
+static void on_point(void *context, const struct point *point)
+{
+	struct page_content *content = context;
+	uint64_t interval_ns = MIN(point->interval_ns, point->time_ns);
+
+	on_series(content, point->series);
+	page_rows_add_merging(
+		&content->points,
+		&(struct page_row){
+			.time_ns = point->time_ns - interval_ns,
+			.duration_ns = interval_ns,
+			.value = point->value,
+			.count = 1,
+			.owner = map_get(&content->series_ids, point->series->index) - 1,
+			.kind = point->series->metric.kind,
+		});
+}
+
+static void on_sample(void *context, const struct sample *sample)
+{
+	struct page_content *content = context;
+	struct page_row row = { sample->time_ns, sample->period_ns, .count = 1 };
+
+	row.owner = thread_id(content, sample->thread);
+	row.stack = stack_id(content, sample->stack);
+	page_rows_add_merging(&content->samples, &row);
+}
+
+static void on_wait(void *context, const struct wait *wait)
+{
+	static const char *const names[WAIT_KINDS] = { "sleep", "uninterruptible", "GIL",
+						       "preempted" };
+	const struct event_arg args[] = { { "waker", wait->waker },
+					  { "waker_tid", NULL, wait->waker_tid } };
+	struct page_content *content = context;
+	struct page_row row = { wait->time_ns, wait->blocked_ns + wait->runnable_ns,
+				(int64_t)wait->runnable_ns, 1 };
+
+	row.owner = thread_id(content, wait->thread);
+	row.kind = kind_id(content, "wait", names[wait->kind], true);
+	row.stack = stack_id(content, wait->stack);
+	row.args = args_id(content, args, wait->waker_tid ? 2 : !!*wait->waker);
+	page_rows_add_merging(&content->waits, &row);
+}
+
+static void on_event(void *context, const struct event *event)
+{
+	struct page_content *content = context;
+	struct page_row row = { event->time_ns, event->duration_ns, .count = 1 };
+
+	row.kind = kind_id(content, event->category, event->name, false);
+	if (!page_rows_offer(&content->events, &row))
+		return;
+	row.owner = thread_id(content, event->thread);
+	row.stack = stack_id(content, event->stack);
+	row.args = args_id(content, event->args, event->nr_args);
+	page_rows_add_longest(&content->events, &row);
+}
+
+static void on_process_dump(void *context, const struct process_dump *dump)
+{
+	struct page_content *content = context;
+
+	content->has_dump = true;
+}
+
+int page_content_gather(struct report *report, struct page_content *content)
+{
+	const struct report_visitor visitor = {
+		.context = content,
+		.series = on_series,
+		.point = on_point,
+		.sample = on_sample,
+		.wait = on_wait,
+		.event = on_event,
+		.process_dump = on_process_dump,
+	};
+
+	content->points.holds_readings = true;
+	args_id(content, NULL, 0);
+
+	int err = report_visit(report, &visitor, 1);
+
+	page_rows_finish_merging(&content->samples);
+	page_rows_finish_merging(&content->waits);
+	page_rows_finish_merging(&content->points);
+	page_rows_finish_longest(&content->events);
+	return err;
+}
+
+void page_content_free(struct page_content *content)
+{
+	intern_free(&content->strings);
+	intern_free(&content->kinds);
+	intern_free(&content->args);
+	map_free(&content->string_ids);
+	map_free(&content->process_ids);
+	map_free(&content->thread_ids);
+	map_free(&content->series_ids);
+	map_free(&content->frame_ids);
+	map_free(&content->stack_ids);
+	vec_free(&content->processes);
+	vec_free(&content->threads);
+	vec_free(&content->series);
+	buffer_free(&content->frames);
+	buffer_free(&content->stacks);
+	buffer_free(&content->scratch);
+	page_rows_free(&content->samples);
+	page_rows_free(&content->events);
+	page_rows_free(&content->waits);
+	page_rows_free(&content->points);
+}

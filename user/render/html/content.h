@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What a page shows, gathered from a report. It holds only what the filter passed, since pages
+ * are shared: so everything is numbered anew, in order of first use.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "render/html/rows.h"
+#include "report/reader.h"
+
+struct page_content {
+	struct intern strings;
+	struct intern kinds; /* struct page_kind */
+	struct intern args; /* encoded lists; the first is empty */
+	/* From a catalog index, or a string's address, to an id plus 1. */
+	struct map string_ids, process_ids, thread_ids, series_ids, frame_ids, stack_ids;
+	VEC(const struct process *) processes;
+	VEC(const struct thread *) threads;
+	VEC(const struct series *) series;
+	struct buffer frames, stacks; /* encoded */
+	struct buffer scratch;
+	struct page_rows samples, events, waits, points;
+	bool has_dump;
+};
+
+struct page_kind {
+	uint32_t category, name; /* strings */
+	uint32_t is_wait;
+};
+
+int page_content_gather(struct report *report, struct page_content *content);
+void page_content_free(struct page_content *content);

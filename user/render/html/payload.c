@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+#include "render/html/payload.h"
+
+#include "analysis/stats.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/version.h"
+#include "render/html/content.h"
+#include "render/json.h"
+
+#define MAX_TABLE_ROWS 2000
+
+struct time_span {
+	uint64_t start_ns, end_ns;
+};
+
+static struct time_span span_of(const struct catalog *catalog)
+{
+	struct time_span span = { UINT64_MAX, 0 };
+
+	vec_foreach(source, &catalog->sources) {
+		if (!(*source)->end_ns)
+			continue;
+		span.start_ns = MIN(span.start_ns, (*source)->start_ns);
+		span.end_ns = MAX(span.end_ns, (*source)->end_ns);
+	}
+	span.start_ns = MIN(span.start_ns, span.end_ns);
+	return span;
+}
+
+static json_t *describe_table(const struct table *table)
+{
+	json_t *columns = json_array(), *rows = json_array();
+
+	for (size_t column = 0; column < table_width(table); column++)
+		json_array_append_new(columns, json_string(table_column(table, column)));
+	for (size_t i = 0; i < MIN(table->rows.len, MAX_TABLE_ROWS); i++) {
+		json_t *cells = json_array();
+
+		for (size_t column = 0; column < table_width(table); column++)
+			json_array_append_new(cells,
+					      json_of_cell(row_cell(table->rows.items[i], column)));
+		json_array_append_new(rows, cells);
+	}
+	return json_pack("{s:s, s:s?, s:o, s:o, s:I}", "name", table->name, "caption",
+			 table->caption, "columns", columns, "rows", rows, "length",
+			 (json_int_t)table->rows.len);
+}
+
+static json_t *describe_tables(const struct tables *tables)
+{
+	json_t *list = json_array();
+
+	vec_foreach(table, &tables->list)
+		if ((*table)->rows.len)
+			json_array_append_new(list, describe_table(*table));
+	return list;
+}
+
+static json_int_t process_id(const struct page_content *content, const struct process *process)
+{
+	return process ? (json_int_t)map_get(&content->process_ids, process->index) - 1 : -1;
+}
+
+static json_t *describe_processes(const struct page_content *content)
+{
+	json_t *list = json_array();
+
+	vec_foreach(entry, &content->processes) {
+		const struct process *process = *entry;
+
+		json_array_append_new(
+			list, json_pack("{s:s, s:I, s:s, s:i, s:b}", "host", process->source->host,
+					"pid", (json_int_t)process->pid, "name", process->name,
+					"rank", process->rank, "isRank", process->is_rank));
+	}
+	return list;
+}
+
+static json_t *describe_threads(const struct page_content *content)
+{
+	json_t *list = json_pack("[{s:i, s:i, s:s}]", "process", -1, "tid", 0, "name", "host");
+
+	vec_foreach(thread, &content->threads)
+		json_array_append_new(list, json_pack("{s:I, s:I, s:s}", "process",
+						      process_id(content, (*thread)->process),
+						      "tid", (json_int_t)(*thread)->tid, "name",
+						      (*thread)->name));
+	return list;
+}
+
+static json_t *describe_series(const struct page_content *content)
+{
+	static const char *const kinds[] = { "counter", "gauge", "peak" };
+	json_t *list = json_array();
+
+	vec_foreach(entry, &content->series) {
+		const struct series *series = *entry;
+		const struct metric *metric = &series->metric;
+
+		json_array_append_new(list, json_pack("{s:s, s:I, s:s, s:s, s:s, s:i, s:s, s:s}",
+						      "host", series->source->host, "process",
+						      process_id(content, series->process), "table",
+						      metric->table, "name", metric->name, "kind",
+						      kinds[metric->kind], "decimals",
+						      metric->decimals, "label", metric->label,
+						      "instance", series->instance));
+	}
+	return list;
+}
+
+static json_t *describe_kinds(const struct page_content *content)
+{
+	const struct interned *strings = content->strings.entries.items;
+	json_t *list = json_array();
+
+	vec_foreach(entry, &content->kinds.entries) {
+		const struct page_kind *kind = (const void *)entry->data;
+
+		json_array_append_new(
+			list, json_pack("{s:s, s:s, s:b}", "category", strings[kind->category].data,
+					"name", strings[kind->name].data, "isWait", kind->is_wait));
+	}
+	return list;
+}
+
+static json_t *describe_strings(const struct page_content *content)
+{
+	json_t *list = json_array();
+
+	vec_foreach(entry, &content->strings.entries)
+		json_array_append_new(list, json_string(entry->data) ?: json_string("?"));
+	return list;
+}
+
+static json_t *describe_reduction(const struct page_rows *rows)
+{
+	return json_pack("{s:I, s:I, s:I}", "offered", (json_int_t)rows->offered, "kept",
+			 (json_int_t)rows->list.len, "slot", (json_int_t)rows->slot_ns);
+}
+
+static json_t *describe(const struct page_content *content, const struct tables *tables,
+			struct time_span span)
+{
+	json_t *head = json_pack("{s:s, s:s, s:I, s:f}", "program", program_name(), "version",
+				 XSYS_VERSION, "startMs", (json_int_t)(span.start_ns / NS_PER_MS),
+				 "duration", (double)(span.end_ns - span.start_ns));
+
+	json_object_set_new(head, "tables", describe_tables(tables));
+	json_object_set_new(head, "processes", describe_processes(content));
+	json_object_set_new(head, "threads", describe_threads(content));
+	json_object_set_new(head, "series", describe_series(content));
+	json_object_set_new(head, "kinds", describe_kinds(content));
+	json_object_set_new(head, "strings", describe_strings(content));
+	json_object_set_new(head, "reduction",
+			    json_pack("{s:o, s:o, s:o, s:o}", "samples",
+				      describe_reduction(&content->samples), "waits",
+				      describe_reduction(&content->waits), "events",
+				      describe_reduction(&content->events), "points",
+				      describe_reduction(&content->points)));
+	json_object_set_new(head, "dump", json_null());
+	return head;
+}
+
+/* Column by column, which compresses far better than row by row. */
+static void put_rows(struct buffer *out, struct page_rows *rows, uint64_t previous_ns)
+{
+	static const size_t id_columns[] = {
+		offsetof(struct page_row, count), offsetof(struct page_row, owner),
+		offsetof(struct page_row, kind),  offsetof(struct page_row, stack),
+		offsetof(struct page_row, args),
+	};
+
+	page_rows_sort(rows);
+	buffer_put_varint(out, rows->list.len);
+	vec_foreach(row, &rows->list) {
+		buffer_put_zigzag(out, (int64_t)(row->time_ns - previous_ns));
+		previous_ns = row->time_ns;
+	}
+	vec_foreach(row, &rows->list)
+		buffer_put_varint(out, row->duration_ns);
+	vec_foreach(row, &rows->list)
+		buffer_put_zigzag(out, row->value);
+	for (size_t i = 0; i < ARRAY_SIZE(id_columns); i++)
+		vec_foreach(row, &rows->list)
+			buffer_put_varint(out, *(const uint32_t *)((char *)row + id_columns[i]));
+}
+
+static void put_body(struct buffer *out, struct page_content *content, uint64_t start_ns)
+{
+	buffer_put_varint(out, content->frame_ids.len);
+	buffer_append(out, buffer_text(&content->frames), content->frames.len);
+	buffer_put_varint(out, content->stack_ids.len);
+	buffer_append(out, buffer_text(&content->stacks), content->stacks.len);
+	buffer_put_varint(out, content->args.entries.len);
+	vec_foreach(list, &content->args.entries) {
+		buffer_put_varint(out, list->size);
+		buffer_append(out, list->data, list->size);
+	}
+	/* The page lists waits among the events. */
+	vec_foreach(wait, &content->waits.list)
+		vec_push(&content->events.list, *wait);
+	put_rows(out, &content->samples, start_ns);
+	put_rows(out, &content->events, start_ns);
+	put_rows(out, &content->points, start_ns);
+}
+
+static int append_json(const char *text, size_t size, void *out)
+{
+	buffer_append(out, text, size);
+	return 0;
+}
+
+int page_payload_build(struct report *report, struct buffer *out)
+{
+	AUTO(page_content_free) struct page_content content = {};
+	AUTO(tables_free) struct tables tables = {};
+	int err = stats_compute(report, &tables) ?: page_content_gather(report, &content);
+
+	if (err)
+		return err;
+
+	struct time_span span = span_of(report_catalog(report));
+	json_auto_t *head = describe(&content, &tables, span);
+
+	json_dump_callback(head, append_json, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
+	buffer_append(out, "\n", 1);
+	put_body(out, &content, span.start_ns);
+	return 0;
+}

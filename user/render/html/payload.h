@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A report as user/viewer/report.js decodes it: a line of JSON, then frames, stacks, argument
+ * lists and rows as varints. The page carries its own decoder, so this is no lasting format.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "report/reader.h"
+
+int page_payload_build(struct report *report, struct buffer *out);

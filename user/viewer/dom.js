@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+/** Builds elements. Strings only ever become text nodes, so no name can turn into markup. */
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string | Partial<HTMLElementTagNameMap[Tag]>} properties or just the classes
+ * @param {...Child} children
+ */
+export function h(tag, properties = "", ...children) {
+  const element = document.createElement(tag);
+  if (typeof properties !== "string") Object.assign(element, properties);
+  else if (properties) element.className = properties;
+  fill(element, ...children);
+  return element;
+}
+
+/** @param {Element} element @param {...Child} children */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.filter((child) => child !== false && child != null));
+}
+
+/** @param {string} className @param {() => void} onclick @param {...Child} children */
+export function button(className, onclick, ...children) {
+  return h("button", { className, onclick, type: "button" }, ...children);
+}
+
+/**
+ * Buttons of which one is pressed.
+ * @template {string} Value
+ * @param {[Value, string][]} options
+ * @param {Value} chosen
+ * @param {(value: Value) => void} choose
+ */
+export function segmented(options, chosen, choose) {
+  return h("div", "segmented", ...options.map(([value, label]) => h("button", {
+    ariaPressed: String(value === chosen),
+    onclick: () => choose(value),
+  }, label)));
+}
+
+/** @param {string} placeholder @param {(text: string) => void} search gets it in lower case */
+export function searchBox(placeholder, search) {
+  const input = h("input", { type: "search", placeholder, ariaLabel: placeholder });
+  input.spellcheck = false;
+  input.oninput = () => search(input.value.trim().toLowerCase());
+  return input;
+}
+
+/** A bar behind a figure. @param {number} share from 0 to 1 @param {string} text */
+export function meter(share, text) {
+  const element = h("span", "meter", text);
+  element.style.setProperty("--share", `${Math.min(share, 1) * 100}%`);
+  return element;
+}
+
+/** @param {string} colour */
+export function swatch(colour) {
+  const element = h("i", "swatch");
+  element.style.background = colour;
+  return element;
+}
+
+/** @param {[string, Child][]} pairs */
+export function definitions(pairs) {
+  return h("dl", "", ...pairs.flatMap(([term, value]) => [h("dt", "", term), h("dd", "", value)]));
+}
+
+/** @param {string} title @param {Child} aside @param {...Child} children */
+export function card(title, aside, ...children) {
+  return h("section", "card", h("h2", "", title, aside && h("small", "", aside)), ...children);
+}
+
+const tooltip = h("div", { id: "tooltip", hidden: true });
+
+/** @param {MouseEvent} event @param {Child[]} lines */
+export function showTooltip(event, lines) {
+  if (!tooltip.isConnected) document.body.append(tooltip);
+  fill(tooltip, ...lines.map((line) => line && h("div", "", line)));
+  tooltip.hidden = !lines.length;
+  const below = event.clientY + 18;
+  const fits = below + tooltip.offsetHeight < innerHeight;
+  tooltip.style.left = `${Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 8)}px`;
+  tooltip.style.top = `${fits ? below : event.clientY - tooltip.offsetHeight - 8}px`;
+}
+
+export function hideTooltip() {
+  tooltip.hidden = true;
+}
+
+/**
+ * Follows the pointer from a press to its release, with its distance from the press.
+ * @param {PointerEvent} press
+ * @param {(dx: number, dy: number) => void} move not called for a mere click
+ * @param {(moved: boolean) => void} release
+ */
+export function drag(press, move, release) {
+  const target = /** @type {HTMLElement} */ (press.currentTarget);
+  const done = new AbortController();
+  let moved = false;
+  target.setPointerCapture(press.pointerId);
+  target.addEventListener("pointermove", (event) => {
+    const dx = event.clientX - press.clientX, dy = event.clientY - press.clientY;
+    moved ||= Math.hypot(dx, dy) > 3;
+    if (moved) move(dx, dy);
+  }, done);
+  target.addEventListener("pointerup", () => release(moved), done);
+  target.addEventListener("lostpointercapture", () => done.abort(), done);
+}

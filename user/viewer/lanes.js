@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT
+/** Arranges a thread's events and samples in lanes, within which nothing overlaps. */
+import { getOrAdd, lowerBound } from "viewer/arrays.js";
+
+/**
+ * @import { Func, Report } from "viewer/report.js"
+ */
+
+const MAX_EVENT_LANES = 16;
+const MAX_STACK_LANES = 40;
+
+export class Lane {
+  /** @type {number[]} */
+  start = [];
+  /** @type {number[]} */
+  end = [];
+  /** @type {number[]} the event, or the first sample */
+  row = [];
+  /** @type {number[]} the event's kind, or the function */
+  what = [];
+
+  /** @param {"events" | "samples" | "stack"} holds */
+  constructor(holds) {
+    this.holds = holds;
+  }
+
+  /** @param {number} start @param {number} end @param {number} row @param {number} what */
+  add(start, end, row, what) {
+    const last = this.end.length - 1;
+    if (last >= 0 && this.end[last] > start) this.end[last] = Math.max(start, this.start[last]);
+    this.start.push(start);
+    this.end.push(end);
+    this.row.push(row);
+    this.what.push(what);
+  }
+
+  /**
+   * The item at `time`, else the nearest within `slack`, else -1.
+   * @param {number} time @param {number} slack
+   */
+  find(time, slack) {
+    const next = lowerBound(this.end, time);
+    const ahead = (this.start[next] ?? Infinity) - time;
+    const behind = time - (this.end[next - 1] ?? -Infinity);
+    if (Math.min(ahead, behind) > slack) return -1;
+    return ahead <= behind ? next : next - 1;
+  }
+}
+
+/**
+ * By category; an event inside another lies a lane lower.
+ * @param {Report} report @param {number} thread
+ */
+export function eventLanes({ events, head }, thread) {
+  /** @type {Map<string, Lane[]>} */
+  const categories = new Map();
+  const rows = events.byOwner[thread];
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i], start = events.time[row], kind = events.kind[row];
+    const { category } = head.kinds[kind];
+    const lanes = categories.get(category) ?? getOrAdd(categories, category, () => []);
+    const lastDepth = category === "sched" || category === "wait" ? 0 : MAX_EVENT_LANES - 1;
+    let depth = 0;
+    while (depth < lastDepth && depth < lanes.length &&
+      lanes[depth].end[lanes[depth].end.length - 1] > start) depth++;
+    (lanes[depth] ??= new Lane("events")).add(start, start + events.duration[row], row, kind);
+  }
+  return categories;
+}
+
+/** Each sample as its innermost function. @param {Report} report @param {number} thread */
+export function sampleLane(report, thread) {
+  const { samples, frames, stackFrame } = report, lane = new Lane("samples");
+  const unknown = report.func("cut", "[no stack]", "");
+  const { slot } = report.head.reduction.samples;
+  /** @param {number} row @param {number} start */
+  const add = (row, start) => {
+    const stack = samples.stack[row], func = stack ? frames[stackFrame[stack]].func : unknown;
+    lane.add(start, start + samples.duration[row], row, func.id);
+    return start + samples.duration[row];
+  };
+  if (!slot) {
+    for (const row of samples.byOwner[thread]) add(row, samples.time[row]);
+    return lane;
+  }
+  // Merged samples are laid end to end, so that they still show how busy the thread was.
+  let free = -Infinity;
+  for (const row of samples.byOwner[thread]) free = add(row, Math.max(free, samples.time[row]));
+  return lane;
+}
+
+/**
+ * The sampled stacks over time, outermost on top: the Python frames if there are any. Frames that
+ * every sample shares say nothing, so only the innermost of those is kept.
+ * @param {Report} report @param {Lane} samples
+ */
+export function stackLanes(report, samples) {
+  const stacks = [...new Set(samples.row.map((row) => report.samples.stack[row]))];
+  const whole = stacks.map((stack) => report.framesOf(stack).map(({ func }) => func).reverse());
+  const hasPython = whole.some((funcs) => funcs.some(({ kind }) => kind === "python"));
+  const paths = whole.map((funcs) => hasPython ? funcs.filter(isTelling) : funcs);
+  const filled = paths.filter((funcs) => funcs.length);
+  let shared = 0;
+  while (filled.length && filled.every((funcs) => funcs[shared + 1] &&
+    funcs[shared + 1] === filled[0][shared + 1])) shared++;
+  const byStack = new Map(stacks.map((stack, i) =>
+    [stack, paths[i].slice(shared, shared + MAX_STACK_LANES)]));
+
+  /** @type {Lane[]} */
+  const lanes = [];
+  samples.row.forEach((row, i) => {
+    const start = samples.start[i], end = samples.end[i];
+    let continues = i > 0 && start - samples.end[i - 1] < report.samples.duration[row] / 2;
+    byStack.get(report.samples.stack[row])?.forEach((func, depth) => {
+      const lane = lanes[depth] ??= new Lane("stack"), last = lane.end.length - 1;
+      continues &&= lane.what[last] === func.id && lane.end[last] === samples.end[i - 1];
+      if (continues) lane.end[last] = end;
+      else lane.add(start, end, row, func.id);
+    });
+  });
+  return lanes;
+}
+
+/** Python, but not the plumbing of imports and of PyTorch's modules. @param {Func} func */
+function isTelling({ kind, name, module }) {
+  return kind === "python" && !module.startsWith("<frozen ") && !name.endsWith("_call_impl");
+}

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: MIT
+/** Draws the timeline: the ruler, and the tracks in sight. */
+import { lowerBound } from "viewer/arrays.js";
+import { FONT_SIZE, drawFitted } from "viewer/canvas.js";
+import { css, isDark, kindRgb, rgb } from "viewer/colours.js";
+import { moment } from "viewer/format.js";
+import { LANE_HEIGHT } from "viewer/tracks.js";
+
+/**
+ * @import { Surface } from "viewer/canvas.js"
+ * @import { Lane } from "viewer/lanes.js"
+ * @import { Plot } from "viewer/plots.js"
+ * @import { Report } from "viewer/report.js"
+ * @import { Range } from "viewer/state.js"
+ * @import { Track } from "viewer/tracks.js"
+ * @typedef {object} Scene
+ * @property {Track[]} tracks
+ * @property {number} scrollTop
+ * @property {Range} window the times at the left and right edges
+ * @property {Range | null} range
+ * @property {number} event the selected one
+ */
+
+export const LABEL_WIDTH = 232;
+export const RULER_HEIGHT = 24;
+const INDENT = 12;
+/** However short an item is, its pixel is at least this opaque. */
+const MIN_OPACITY = 0.45;
+
+/** A round distance between ticks. @param {number} least */
+export function tickStep(least) {
+  const unit = least > 18e11 ? 36e11 : least > 2e10 ? 6e10 : 1;
+  const power = Math.max(10 ** Math.floor(Math.log10(least / unit)), 1) * unit;
+  return power * ([1, 2, 5].find((factor) => power * factor >= least) ?? 10);
+}
+
+export class Painter {
+  #report;
+  /** Holds one lane as a line of pixels, which is then stretched to the lane's height. */
+  #lines = document.createElement("canvas");
+  #paletteKey = "";
+  /** @type {Record<Lane["holds"], number[]>} by what an item is */
+  #palette = { events: [], samples: [], stack: [] };
+
+  /** @param {Report} report */
+  constructor(report) {
+    this.#report = report;
+  }
+
+  /** @param {Surface} surface @param {Scene} scene */
+  draw(surface, scene) {
+    const { context, height, width, ink } = surface;
+    const offset = RULER_HEIGHT - scene.scrollTop;
+    const tracks = scene.tracks.filter((track) =>
+      track.top + track.height > scene.scrollTop && track.top + offset < height);
+    const lanes = tracks.flatMap((track) => track.lanes.map((lane, depth) =>
+      ({ lane, y: track.top + offset + 2 + depth * LANE_HEIGHT })))
+      .filter(({ y }) => y > 0 && y < height);
+    this.#updatePalette();
+    for (const track of tracks) drawLabel(surface, track, track.top + offset);
+
+    context.save();
+    context.beginPath();
+    context.rect(LABEL_WIDTH, RULER_HEIGHT, width, height);
+    context.clip();
+    context.fillStyle = ink.line;
+    for (const { x } of ticks(surface, scene.window)) context.fillRect(x, 0, 1, height);
+    for (const { plot, top, height: room } of tracks)
+      if (plot) drawPlot(surface, plot, scene.window, top + offset + 3, room - 4);
+    this.#drawLanes(surface, lanes, scene.window);
+    for (const { lane, y } of lanes) this.#drawNames(surface, scene, lane, y);
+    context.restore();
+    drawRuler(surface, scene);
+  }
+
+  #updatePalette() {
+    const { funcs, head } = this.#report, key = `${isDark()} ${funcs.length}`;
+    if (key === this.#paletteKey) return;
+    this.#paletteKey = key;
+    this.#palette = {
+      events: head.kinds.map(kindRgb),
+      samples: funcs.map(({ kind }) => rgb(kind)),
+      stack: funcs.map(({ kind, name }) => rgb(kind, name)),
+    };
+  }
+
+  /** @param {Surface} surface @param {{lane: Lane, y: number}[]} lanes @param {Range} window */
+  #drawLanes({ context, width }, lanes, window) {
+    const across = Math.round((width - LABEL_WIDTH) * devicePixelRatio);
+    if (!lanes.length) return;
+    const image = new ImageData(across, lanes.length), sums = new Float32Array(4 * across);
+    lanes.forEach(({ lane }, line) => {
+      blendLane(sums.fill(0), lane, this.#palette[lane.holds], window);
+      for (let x = 0, at = 4 * across * line; x < sums.length; x += 4, at += 4) {
+        const covered = sums[x + 3];
+        if (!covered) continue;
+        for (let i = 0; i < 3; i++) image.data[at + i] = sums[x + i] / covered;
+        image.data[at + 3] = 255 * (MIN_OPACITY + (1 - MIN_OPACITY) * covered);
+      }
+    });
+    Object.assign(this.#lines, { width: across, height: lanes.length });
+    this.#lines.getContext("2d")?.putImageData(image, 0, 0);
+    lanes.forEach(({ y }, line) => context.drawImage(this.#lines, 0, line, across, 1,
+      LABEL_WIDTH, y, width - LABEL_WIDTH, LANE_HEIGHT - 1));
+  }
+
+  /** @param {Surface} surface @param {Scene} scene @param {Lane} lane @param {number} y */
+  #drawNames({ context, ink, width }, { window: [from, to], event }, lane, y) {
+    const scale = (width - LABEL_WIDTH) / (to - from), { funcs, head } = this.#report;
+    /** @param {number} time */
+    const xOf = (time) => Math.min(LABEL_WIDTH + Math.max(time - from, 0) * scale, width);
+    context.fillStyle = ink.text;
+    // Whatever is wide enough for a name lies under one of these points.
+    for (let x = 0, last = -1; x < width - LABEL_WIDTH; x += 24) {
+      const item = lane.find(from + x / scale, 0);
+      if (item < 0 || item === last) continue;
+      const what = lane.what[last = item], left = xOf(lane.start[item]);
+      const name = lane.holds === "events" ? head.kinds[what].name : funcs[what].short;
+      const room = xOf(lane.end[item]) - left - 7;
+      if (room > 26) drawFitted(context, name, left + 4, y + (LANE_HEIGHT - 1) / 2, room);
+    }
+    const selected = lane.holds === "events" ? lowerBound(lane.row, event) : -1;
+    if (lane.row[selected] !== event || lane.end[selected] < from) return;
+    const left = xOf(lane.start[selected]);
+    context.strokeStyle = ink.text;
+    context.lineWidth = 1.5;
+    context.strokeRect(left, y, Math.max(xOf(lane.end[selected]) - left, 2), LANE_HEIGHT - 1);
+  }
+}
+
+/**
+ * Adds each item's colour to the pixels that it touches, weighted by how much of them it covers.
+ * A pixel thus shows the true mix of any number of items, and nothing flickers when zooming.
+ * @param {Float32Array} sums red, green, blue and coverage of each pixel
+ * @param {Lane} lane @param {number[]} palette @param {Range} window
+ */
+function blendLane(sums, { start, end, what }, palette, [from, to]) {
+  const across = sums.length / 4, scale = across / (to - from), last = lowerBound(start, to);
+  for (let i = lowerBound(end, from); i < last; i++) {
+    let left = Math.max((start[i] - from) * scale, 0), right = (end[i] - from) * scale;
+    // An instant gets a whole pixel, and wide items a gap between them.
+    if (end[i] === start[i]) right = left + 1;
+    else if (right - left > 5) right = Math.round(right) - 1, left = Math.round(left);
+    right = Math.min(right, across);
+    const colour = palette[what[i]];
+    for (let x = left | 0; x < right; left = ++x) {
+      const covered = Math.min(right, x + 1) - left;
+      sums[4 * x] += covered * (colour >> 16);
+      sums[4 * x + 1] += covered * (colour >> 8 & 255);
+      sums[4 * x + 2] += covered * (colour & 255);
+      sums[4 * x + 3] += covered;
+    }
+  }
+}
+
+/** @param {Surface} surface @param {Range} window */
+function ticks({ width }, [from, to]) {
+  const scale = (width - LABEL_WIDTH) / (to - from), step = tickStep(110 / scale), list = [];
+  for (let time = Math.ceil(from / step) * step; time < to; time += step)
+    list.push({ x: Math.round(LABEL_WIDTH + (time - from) * scale), text: moment(time, step) });
+  return list;
+}
+
+/** @param {Surface} surface @param {Scene} scene */
+function drawRuler(surface, { window: [from, to], range }) {
+  const { context, ink, width, height } = surface;
+  context.fillStyle = ink.panel;
+  context.fillRect(0, 0, width, RULER_HEIGHT);
+  context.fillStyle = ink.line;
+  context.fillRect(0, RULER_HEIGHT - 1, width, 1);
+  context.fillRect(LABEL_WIDTH - 1, 0, 1, height);
+  for (const { x, text } of ticks(surface, [from, to])) {
+    context.fillStyle = ink.line;
+    context.fillRect(x, 6, 1, RULER_HEIGHT - 6);
+    context.fillStyle = ink.faint;
+    context.fillText(text, x + 5, RULER_HEIGHT / 2 + 1);
+  }
+  if (!range || range[1] < from) return;
+  const [left, right] = range.map((time) =>
+    LABEL_WIDTH + Math.max(time - from, 0) * (width - LABEL_WIDTH) / (to - from));
+  context.fillStyle = ink.accent;
+  for (const x of [left, right]) context.fillRect(Math.round(x), 0, 1, height);
+  context.fillRect(left, RULER_HEIGHT - 2, right - left, 2);
+  context.globalAlpha = 0.55;
+  context.fillStyle = ink.panel;
+  context.fillRect(LABEL_WIDTH, RULER_HEIGHT, left - LABEL_WIDTH, height);
+  context.fillRect(right + 1, RULER_HEIGHT, width, height);
+  context.globalAlpha = 1;
+}
+
+/** @param {Surface} surface @param {Track} track @param {number} y */
+function drawLabel({ context, ink, width, family }, track, y) {
+  const x = 24 + track.depth * INDENT, plain = context.font;
+  const middle = y + (track.lanes.length ? 2 + LANE_HEIGHT / 2 : track.height / 2);
+  if (track.isHeading) {
+    context.fillStyle = ink.band;
+    context.fillRect(0, y, width, track.height);
+    context.font = `600 ${FONT_SIZE + 1}px ${family}`;
+  }
+  context.fillStyle = ink.line;
+  if (track.isHeading || track.threads.length) context.fillRect(0, y, width, 1);
+  context.fillStyle = track.isHeading || track.threads.length === 1 ? ink.text : ink.faint;
+  const used = drawFitted(context, track.label, x, middle, LABEL_WIDTH - x - 8);
+  context.font = plain;
+  context.fillStyle = ink.faint;
+  drawFitted(context, track.note, x + used + 6, middle, LABEL_WIDTH - x - used - 14);
+  if (!track.grow) return;
+  context.beginPath();
+  for (const [along, aside] of [[-2, -3.5], [2.5, 0], [-2, 3.5]])
+    context.lineTo(x - 10 + (track.open ? aside : along), middle + (track.open ? along : aside));
+  context.fill();
+}
+
+/**
+ * @param {Surface} surface @param {Plot} plot @param {Range} window @param {number} y
+ * @param {number} room
+ */
+function drawPlot({ context, ink, width }, plot, [from, to], y, room) {
+  const scale = room / (plot.max - plot.min || 1), base = y + room + plot.min * scale;
+  const columns = plot.columns(from, to, width - LABEL_WIDTH);
+  context.fillStyle = css(rgb("native"));
+  for (let x = 0, next = 1; x < columns.length; x = next++) {
+    while (columns[next] === columns[x]) next++;
+    if (Number.isNaN(columns[x])) continue;
+    const top = Math.round(base - columns[x] * scale);
+    context.globalAlpha = 0.45;
+    context.fillRect(LABEL_WIDTH + x, top, next - x, base - top);
+    context.globalAlpha = 1;
+    context.fillRect(LABEL_WIDTH + x, top - 0.5, next - x, 1.5);
+  }
+  const prefix = plot.series.name === "cpu_s" ? "CPU " : "";
+  const text = `${prefix}≤ ${plot.format(plot.max)}`, length = context.measureText(text).width;
+  context.fillStyle = ink.faint;
+  context.fillText(text, width - length - 6, y + room - 7);
+}

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: MIT
+/** Decodes what user/render/html/payload.c wrote. Times are in ns since the report's start. */
+import { getOrAdd, rowsByOwner } from "viewer/arrays.js";
+import { basename, shortName } from "viewer/format.js";
+
+/**
+ * @typedef {string | number | null} Cell
+ * @typedef {{name: string, caption: string | null, columns: string[], rows: Cell[][],
+ *   length: number}} Table one of `xsys stats`; `rows` may be only the first of `length`
+ * @typedef {{host: string, pid: number, name: string, rank: number, isRank: boolean}} Process
+ * @typedef {{process: number, tid: number, name: string}} Thread the first stands for the host
+ * @typedef {{host: string, process: number, table: string, name: string, decimals: number,
+ *   kind: "counter" | "gauge" | "peak", label: string, instance: string}} Series
+ * @typedef {{category: string, name: string, isWait: boolean}} Kind
+ * @typedef {{offered: number, kept: number, slot: number}} Reduction
+ * @typedef {"native" | "kernel" | "python" | "cut" | "thread"} FrameKind
+ * @typedef {{id: number, kind: FrameKind, name: string, short: string, module: string}} Func
+ * @typedef {{func: Func, file: string, line: number, guessed: boolean}} Frame
+ * @typedef {object} Head
+ * @property {string} program
+ * @property {string} version
+ * @property {number} startMs since 1970
+ * @property {number} duration
+ * @property {Table[]} tables
+ * @property {Process[]} processes
+ * @property {Thread[]} threads
+ * @property {Series[]} series
+ * @property {Kind[]} kinds
+ * @property {string[]} strings
+ * @property {Record<"samples" | "waits" | "events" | "points", Reduction>} reduction
+ * @property {{diagnosis: {reason: string}} | null} dump
+ */
+
+/** @type {FrameKind[]} */
+const FRAME_KINDS = ["native", "kernel", "python", "cut"];
+const FRAME_GUESSED = 1;
+
+class Varints {
+  /** @param {Uint8Array} bytes @param {number} at */
+  constructor(bytes, at) {
+    this.bytes = bytes;
+    this.at = at;
+  }
+
+  unsigned() {
+    let value = 0;
+    for (let unit = 1; ; unit *= 128) {
+      const byte = this.bytes[this.at++];
+      value += (byte & 127) * unit;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  signed() {
+    const value = this.unsigned();
+    return value % 2 ? -(value + 1) / 2 : value / 2;
+  }
+
+  /** All 64 bits, which an address or a handle needs. */
+  exactSigned() {
+    const start = this.at, near = this.signed();
+    if (Math.abs(near) < 2 ** 51) return near;
+    const value = this.bytes.subarray(start, this.at)
+      .reduceRight((high, byte) => high << 7n | BigInt(byte & 127), 0n);
+    return value >> 1n ^ -(value & 1n);
+  }
+
+  /** @param {number} length */
+  ids(length) {
+    const column = new Uint32Array(length);
+    for (let i = 0; i < length; i++) column[i] = this.unsigned();
+    return column;
+  }
+}
+
+/** Samples, events or readings by column, in order of time. See struct page_row. */
+export class Rows {
+  /** @param {Varints} input @param {number} ownerCount */
+  constructor(input, ownerCount) {
+    const length = input.unsigned();
+    const [time, duration, value] = [0, 1, 2].map(() => new Float64Array(length));
+    for (let i = 0, now = 0; i < length; i++) time[i] = now += input.signed();
+    for (let i = 0; i < length; i++) duration[i] = input.unsigned();
+    for (let i = 0; i < length; i++) value[i] = input.signed();
+    this.length = length;
+    this.time = time;
+    this.duration = duration;
+    this.value = value;
+    this.count = input.ids(length);
+    this.owner = input.ids(length);
+    this.kind = input.ids(length);
+    this.stack = input.ids(length);
+    this.args = input.ids(length);
+    this.byOwner = rowsByOwner(this.owner, ownerCount);
+  }
+}
+
+export class Report {
+  /** @type {Map<string, Func>} */
+  #funcsByKey = new Map();
+  /** @type {Func[]} */
+  funcs = [];
+  #input;
+  #argsAt;
+
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    const headEnd = bytes.indexOf(10);
+    const input = this.#input = new Varints(bytes, headEnd + 1);
+    /** @type {Head} */
+    const head = this.head = JSON.parse(new TextDecoder().decode(bytes.subarray(0, headEnd)));
+    this.duration = Math.max(head.duration, 1);
+    this.frames = Array.from({ length: input.unsigned() }, () => this.#readFrame());
+
+    const stackCount = input.unsigned() + 1;
+    this.stackCaller = new Uint32Array(stackCount);
+    this.stackFrame = new Uint32Array(stackCount);
+    for (let stack = 1; stack < stackCount; stack++) {
+      this.stackCaller[stack] = stack - input.unsigned();
+      this.stackFrame[stack] = input.unsigned();
+    }
+    this.#argsAt = new Uint32Array(input.unsigned()).map(() => {
+      const size = input.unsigned();
+      return (input.at += size) - size;
+    });
+    this.argListCount = this.#argsAt.length;
+    this.samples = new Rows(input, head.threads.length);
+    this.events = new Rows(input, head.threads.length);
+    this.points = new Rows(input, head.series.length);
+    this.hosts = [...new Set(this.records("runs").map((run) => String(run.host)))];
+    this.hasTimeline = this.samples.length + this.events.length > 0 ||
+      (this.points.length > 0 && !head.dump);
+  }
+
+  /** @returns {Frame} */
+  #readFrame() {
+    const [kind, flags, name, module, file, line] = this.#input.ids(6);
+    const { strings } = this.head;
+    const func = this.func(FRAME_KINDS[kind], strings[name], strings[module]);
+    return { func, file: strings[file], line, guessed: Boolean(flags & FRAME_GUESSED) };
+  }
+
+  /** @param {FrameKind} kind @param {string} name @param {string} module */
+  func(kind, name, module) {
+    return getOrAdd(this.#funcsByKey, `${kind}\0${name}\0${module}`, () => {
+      const short = kind === "native" ? shortName(name) : name;
+      this.funcs.push({ id: this.funcs.length, kind, name, short, module });
+      return this.funcs[this.funcs.length - 1];
+    });
+  }
+
+  /** Innermost first. @param {number} stack */
+  framesOf(stack) {
+    const frames = [];
+    for (; stack; stack = this.stackCaller[stack]) frames.push(this.frames[this.stackFrame[stack]]);
+    return frames;
+  }
+
+  /** @param {number} list @returns {[string, string | number | bigint][]} */
+  argsOf(list) {
+    const input = this.#input, { strings } = this.head;
+    /** @type {[string, string | number | bigint][]} */
+    const args = [];
+    input.at = this.#argsAt[list];
+    for (let left = input.unsigned(); left--;) {
+      const tag = input.unsigned();
+      args.push([strings[tag >>> 1], tag & 1 ? strings[input.unsigned()] : input.exactSigned()]);
+    }
+    return args;
+  }
+
+  /** A table's rows, by column name. @param {string} name @returns {Record<string, Cell>[]} */
+  records(name) {
+    const table = this.head.tables.find((candidate) => candidate.name === name);
+    return table?.rows.map((row) =>
+      Object.fromEntries(table.columns.map((column, i) => [column, row[i]]))) ?? [];
+  }
+
+  /** @param {string} name */
+  fact(name) {
+    return this.records("facts").find((row) => row.fact === name)?.value;
+  }
+
+  /** @param {number} index */
+  processLabel(index) {
+    const { name, pid, rank, isRank, host } = this.head.processes[index];
+    if (isRank) return `rank ${rank}`;
+    return `${name} ${pid}${this.hosts.length > 1 ? ` on ${host}` : ""}`;
+  }
+
+  /** @param {number} index */
+  threadLabel(index) {
+    const { name, tid, process } = this.head.threads[index];
+    if (process < 0) return name;
+    const { rank } = this.head.processes[process];
+    return `${rank < 0 ? "" : `rank ${rank} · `}${name} ${tid}`;
+  }
+}
+
+/** "train.py:12" or "libc.so.6"; why the stack ends, for a cut. @param {Frame} frame */
+export function placeOf({ func, file, line }) {
+  if (func.kind === "cut") return file;
+  return line ? `${basename(file)}:${line}` : basename(func.module);
+}
+
+/** @param {string} base64 */
+export async function loadReport(base64) {
+  const text = atob(base64), packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Report(new Uint8Array(await new Response(stream).arrayBuffer()));
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT
+/** The timeline's tree: hosts, then processes by rank, then threads. Branches grow when opened. */
+import { groupBy, sum } from "viewer/arrays.js";
+import { heading } from "viewer/format.js";
+import { eventLanes, sampleLane, stackLanes } from "viewer/lanes.js";
+import { Plot, seriesLabel } from "viewer/plots.js";
+
+/**
+ * @import { Lane } from "viewer/lanes.js"
+ * @import { Report } from "viewer/report.js"
+ * @import { State } from "viewer/state.js"
+ */
+
+export const LANE_HEIGHT = 17;
+const PLOT_HEIGHT = 32;
+const HEADING_HEIGHT = 24;
+/** A process shows this many of its busiest threads, and folds the rest. */
+const THREADS_SHOWN = 6;
+/** Beyond this many processes, they start closed. */
+const PROCESSES_OPEN = 16;
+
+export class Track {
+  /** @type {Lane[]} */
+  lanes = [];
+  /** @type {Plot | null} */
+  plot = null;
+  /** @type {(() => Track[]) | null} */
+  grow = null;
+  /** @type {number[]} the threads to be found in it */
+  threads = [];
+  note = "";
+  open = false;
+  isHeading = false;
+  /** Set by listTracks(). */
+  depth = 0;
+  top = 0;
+  /** @type {Track[] | undefined} */
+  #children;
+
+  /** @param {string} label @param {Partial<Track>} fields */
+  constructor(label, fields) {
+    this.label = label;
+    Object.assign(this, fields);
+  }
+
+  get children() {
+    return this.#children ??= this.grow?.() ?? [];
+  }
+
+  get height() {
+    if (this.isHeading && !this.plot) return HEADING_HEIGHT;
+    return this.plot ? PLOT_HEIGHT : Math.max(this.lanes.length, 1) * LANE_HEIGHT + 4;
+  }
+}
+
+/** The tracks that are not folded away, in order. @param {Track[]} roots */
+export function listTracks(roots) {
+  /** @type {Track[]} */
+  const list = [];
+  let top = 0;
+  /** @param {Track[]} tracks @param {number} depth */
+  const visit = (tracks, depth) => {
+    for (const track of tracks) {
+      list.push(Object.assign(track, { depth, top }));
+      top += track.height;
+      if (track.open) visit(track.children, depth + 1);
+    }
+  };
+  visit(roots, 0);
+  return list;
+}
+
+/** @param {Report} report @param {number} series @param {string} label */
+function plotTrack(report, series, label = seriesLabel(report.head.series[series])) {
+  return new Track(label, { plot: new Plot(report, series) });
+}
+
+/**
+ * A thread's own row shows its scheduling, or else its waits; with no events, its samples.
+ * @param {Report} report @param {number} thread @param {boolean} showStacks
+ */
+function threadTrack(report, thread, showStacks) {
+  const { name, tid } = report.head.threads[thread];
+  const categories = eventLanes(report, thread), samples = sampleLane(report, thread);
+  const own = categories.has("sched") ? "sched" : "wait";
+  const identity = { note: tid ? String(tid) : "", threads: [thread] };
+  const sampled = { lanes: [samples], open: showStacks,
+    grow: () => [new Track("stacks", { lanes: stackLanes(report, samples) })] };
+  if (!categories.size) return new Track(name, { ...identity, ...sampled });
+
+  const children = [...categories].filter(([category]) => category !== own)
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([category, lanes]) => new Track(category, { lanes }));
+  if (samples.row.length) children.push(new Track("samples", sampled));
+  return new Track(name, { ...identity, lanes: categories.get(own) ?? [], open: true,
+    grow: children.length ? () => children : null });
+}
+
+/**
+ * @param {Report} report @param {number} index @param {number[]} threads @param {number[]} series
+ * @param {number} place among the processes shown
+ * @param {number} processCount
+ */
+function processTrack(report, index, threads, series, place, processCount) {
+  const { name, pid, rank, isRank } = report.head.processes[index];
+  const { samples, events, head } = report;
+  const cpu = series.find((id) => head.series[id].name === "cpu_s");
+  const others = series.filter((id) => id !== cpu);
+  const busy = new Map(threads.map((thread) =>
+    [thread, sum(samples.byOwner[thread], (row) => samples.duration[row])]));
+  /** @param {number} thread */
+  const weight = (thread) => (busy.get(thread) ?? 0) + events.byOwner[thread].length;
+  /** @param {number} a @param {number} b */
+  const byTid = (a, b) => head.threads[a].tid - head.threads[b].tid;
+  const grow = () => {
+    threads.sort((a, b) => weight(b) - weight(a));
+    const rest = threads.slice(threads.length > THREADS_SHOWN + 1 ? THREADS_SHOWN : Infinity);
+    const tracks = threads.slice(0, threads.length - rest.length).sort(byTid)
+      .map((thread) => threadTrack(report, thread, thread === threads[0] && !place));
+    if (rest.length) {
+      tracks.push(new Track(`${rest.length} more threads`,
+        { threads: rest, grow: () =>
+          rest.sort(byTid).map((thread) => threadTrack(report, thread, false)) }));
+    }
+    if (others.length) {
+      tracks.push(new Track("counters", { note: String(others.length), open: !threads.length &&
+        processCount === 1, grow: () => others.map((id) => plotTrack(report, id)) }));
+    }
+    return tracks;
+  };
+  return new Track(isRank ? `rank ${rank}` : name, {
+    note: isRank ? `${name} ${pid}` : `${pid}${rank < 0 ? "" : ` of rank ${rank}`}`,
+    plot: cpu === undefined ? null : new Plot(report, cpu),
+    isHeading: true, threads, grow, open: place < PROCESSES_OPEN,
+  });
+}
+
+/**
+ * Host-wide counters, by table and then by instance.
+ * @param {Report} report @param {number[]} series
+ */
+function hostCounterTracks(report, series) {
+  const all = report.head.series;
+  /** @param {number[]} ids */
+  const plots = (ids) => ids.map((id) => plotTrack(report, id));
+  return [...groupBy(series, (id) => all[id].table)].map(([table, ids]) => {
+    const instances = [...groupBy(ids, (id) => `${all[id].label} ${all[id].instance}`.trim())];
+    return new Track(heading(table), {
+      grow: () => instances.flatMap(([instance, own]) => !instance ? plots(own)
+        : [new Track(instance, { open: instances.length === 1, grow: () => plots(own) })]),
+    });
+  });
+}
+
+/** @param {State} state */
+export function buildTracks({ report, processes: inScope, threads: threadInScope }) {
+  const { processes, threads, series } = report.head;
+  const threadsOf = groupBy([...threads.keys()].filter((thread) => threadInScope[thread]),
+    (thread) => threads[thread].process);
+  const seriesOf = groupBy(series.keys(), (id) => series[id].process);
+  const weights = processes.map((_, index) => sum(threadsOf.get(index) ?? [], (thread) =>
+    report.samples.byOwner[thread].length * 1e3 + report.events.byOwner[thread].length));
+  const shown = [...processes.keys()].filter((index) => inScope[index]).sort((a, b) =>
+    (processes[a].rank >>> 0) - (processes[b].rank >>> 0) ||
+    Number(processes[b].isRank) - Number(processes[a].isRank) || weights[b] - weights[a]);
+  const tracks = shown.map((index, place) => processTrack(report, index, threadsOf.get(index) ?? [],
+    seriesOf.get(index) ?? [], place, shown.length));
+
+  const roots = report.hosts.flatMap((host) => {
+    const own = tracks.filter((_, i) => processes[shown[i]].host === host);
+    const counters = (seriesOf.get(-1) ?? []).filter((id) => series[id].host === host);
+    if (counters.length) {
+      own.unshift(new Track("host counters", { isHeading: true, note: host,
+        open: !report.samples.length && !report.events.length,
+        grow: () => hostCounterTracks(report, counters) }));
+    }
+    return report.hosts.length === 1 ? own : [new Track(host,
+      { isHeading: true, open: true, grow: () => own, threads: own.flatMap((t) => t.threads) })];
+  });
+  if (threadInScope[0] && report.events.byOwner[0].length)
+    roots.unshift(Object.assign(threadTrack(report, 0, false), { label: "host events" }));
+  return roots;
+}

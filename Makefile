@@ -3,12 +3,13 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
+PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 # For example SANITIZE=address,undefined, with a BUILD of its own.
 SANITIZE ?=
 
-PACKAGES := libbpf libdw libelf libzstd zlib jansson
+PACKAGES := libbpf libdw libelf libzstd zlib jansson libprotobuf-c sqlite3
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 
@@ -23,7 +24,8 @@ USER_LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm -ldl
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) $(WARNINGS) -Iinclude -Ivmlinux
 
 SOURCES := $(wildcard user/*/*.c user/*/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+MESSAGES := $(patsubst proto/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard proto/*.proto))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(MESSAGES:=.o)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
@@ -45,9 +47,17 @@ $(BUILD)/libxsys.a: $(OBJECTS)
 	$(call step,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/%.o: %.c | $(SKELETONS)
+$(BUILD)/%.o: %.c | $(SKELETONS) $(MESSAGES:=.h)
 	$(call step,CC)
 	$(Q)$(CC) $(USER_CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: proto/%.proto
+	$(call step,PROTO)
+	$(Q)$(PROTOC_C) -Iproto --c_out=$(@D) $<
+
+$(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
+	$(call step,CC)
+	$(Q)$(CC) $(USER_CFLAGS) -c -o $@ $<
 
 $(BUILD)/bpf/%.o: bpf/%.bpf.c
 	$(call step,BPF)

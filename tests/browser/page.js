@@ -7,11 +7,15 @@ import { chromium } from "playwright-core";
 
 export const LABEL_WIDTH = 232;
 
-// Runs `scenario`, and fails if the page logs anything, opens a dialog or makes a request.
-export async function withPage(path, scenario) {
+export function launchChromium(args = []) {
   const executablePath = process.env.CHROMIUM ??
     execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath });
+  return chromium.launch({ executablePath, args });
+}
+
+// Runs `scenario`, and fails if the page logs anything, opens a dialog or makes a request.
+export async function withPage(path, scenario) {
+  const browser = await launchChromium();
   const url = pathToFileURL(path).href, problems = [];
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });

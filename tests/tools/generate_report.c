@@ -81,7 +81,8 @@ static uint32_t stack_of(struct generator *generator, const struct walker *walke
 			 const struct frame *inner, size_t nr_inner)
 {
 	const struct frame outer[] = {
-		cut ? (struct frame){ FRAME_CUT, .file = "no unwind data" } :
+		cut ? (struct frame){ FRAME_CUT, .function = "[truncated]",
+				      .file = "no unwind data" } :
 		      native("_start", "/usr/bin/python3"),
 		native("Py_RunMain", "/usr/bin/python3"),
 		python("<module>", "/src/train.py", 90),

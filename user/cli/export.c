@@ -88,6 +88,9 @@ const struct cli_command export_command = {
 	.usage = "--format=FORMAT [options] REPORT...",
 	.examples = "export --format=folded report.xsysrep\n"
 		    "export --format=folded --type=offcpu -o waits.folded report.xsysrep\n"
+		    "export --format=pprof -o cpu.pb.gz report.xsysrep\n"
+		    "export --format=perfetto --from=10s --to=20s -o run.pftrace report.xsysrep\n"
+		    "export --format=sqlite -o run.db report.xsysrep\n"
 		    "export --format=csv -o counters.csv report.xsysrep",
 	.run = run,
 };

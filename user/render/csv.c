@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "render/export.h"
 #include "render/tables.h"
+#include "report/names.h"
 
 static void print_text(FILE *out, const char *untrusted)
 {
@@ -69,7 +70,6 @@ void render_tables_csv(FILE *out, const struct tables *tables)
 
 static void print_point(void *out, const struct point *point)
 {
-	static const char *const kinds[] = { "increase", "level", "peak" };
 	const struct series *series = point->series;
 	const struct process *process = series->process;
 	const struct cell cells[] = {
@@ -82,7 +82,7 @@ static void print_point(void *out, const struct point *point)
 		process && process->rank != RANK_NONE ? cell_integer(process->rank) :
 							(struct cell){},
 		cell_text(series->metric.name),
-		cell_text(kinds[series->metric.kind]),
+		cell_text(metric_kind_name(series->metric.kind)),
 		cell_scaled(point->value, series->metric.decimals),
 	};
 

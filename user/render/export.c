@@ -2,10 +2,8 @@
 #include "render/export.h"
 
 const struct export_format *const export_formats[] = {
-	&folded_format,
-	&csv_format,
-	&html_format,
-	NULL,
+	&folded_format, &pprof_format, &perfetto_format, &chrome_format,
+	&sqlite_format, &csv_format,   &html_format,	 NULL,
 };
 
 const char **export_format_names(void)

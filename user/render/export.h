@@ -17,6 +17,10 @@ struct export_format {
 };
 
 extern const struct export_format folded_format;
+extern const struct export_format pprof_format;
+extern const struct export_format perfetto_format;
+extern const struct export_format chrome_format;
+extern const struct export_format sqlite_format;
 extern const struct export_format csv_format;
 extern const struct export_format html_format;
 

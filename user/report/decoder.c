@@ -315,6 +315,7 @@ static void decode_event(struct decoder *decoder, struct reader *in)
 	struct event event = { .time_ns = read_time(decoder, in), .args = args };
 	uint64_t thread = reader_varint(in);
 
+	event.source = decoder->source;
 	event.thread = thread ? thread_by_id(decoder, thread) : NULL;
 	event.stack = read_stack(decoder, in);
 	event.duration_ns = reader_varint(in);

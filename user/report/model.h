@@ -155,6 +155,7 @@ struct event {
 	const char *category, *name;
 	const struct event_arg *args;
 	size_t nr_args;
+	const struct source *source;
 };
 
 enum note_kind {

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: MIT
+/* Chrome's trace event JSON, one event to a line. */
+#include <inttypes.h>
+
+#include "analysis/frame_label.h"
+#include "base/clock.h"
+#include "render/export.h"
+#include "render/json_stream.h"
+#include "render/trace.h"
+
+/* Well above the spare ids of processes and threads. */
+#define FIRST_ROW_ID (TRACE_FIRST_SPARE_ID << 4)
+
+/*
+ * The spans of one thread have to nest. Calls and ranges do, but not with the scheduler's states,
+ * so these categories each get a row beside their thread.
+ */
+static const char *const side_rows[] = { "sched", "offcpu", "sample" };
+
+struct chrome {
+	FILE *out;
+	uint64_t start_ns;
+	bool has_events;
+	struct json_quoter quoter;
+	struct intern names; /* those made here, for the quoter */
+	struct buffer args;
+	struct map row_ids; /* by thread and side row */
+	VEC(const char *) name_by_frame;
+	VEC(bool) uses_stack;
+};
+
+static void open_event(struct chrome *chrome, char phase, const char *name, uint32_t pid,
+		       uint32_t tid)
+{
+	fprintf(chrome->out, "%s{\"ph\":\"%c\",\"name\":%s,\"pid\":%u,\"tid\":%u",
+		chrome->has_events ? ",\n" : "", phase, json_quote(&chrome->quoter, name), pid,
+		tid);
+	chrome->has_events = true;
+}
+
+static void print_us(struct chrome *chrome, const char *key, uint64_t ns)
+{
+	fprintf(chrome->out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, ns / NS_PER_US, ns % NS_PER_US);
+}
+
+static void put_name(struct chrome *chrome, const char *kind, uint32_t pid, uint32_t tid,
+		     const char *name)
+{
+	open_event(chrome, 'M', kind, pid, tid);
+	fprintf(chrome->out, ",\"args\":{\"name\":%s}}",
+		json_quote(&chrome->quoter, intern_string(&chrome->names, name)));
+}
+
+/* Times count from the start, since a double cannot hold the nanoseconds since 1970. */
+static void on_begin(void *context, uint64_t start_ns)
+{
+	struct chrome *chrome = context;
+
+	chrome->start_ns = start_ns;
+	fputs("{\"traceEvents\":[\n", chrome->out);
+}
+
+static void on_task(void *context, const struct trace_task *task)
+{
+	put_name(context, task->process ? "thread_name" : "process_name",
+		 (task->process ?: task)->id, task->id, task->name);
+}
+
+static uint32_t row_id(struct chrome *chrome, const struct trace_task *task, const char *category)
+{
+	for (size_t i = 0; task->process && i < ARRAY_SIZE(side_rows); i++) {
+		if (!streq(category, side_rows[i]))
+			continue;
+
+		uint32_t id = map_get(&chrome->row_ids, map_key(task->index, i));
+
+		if (!id) {
+			AUTO_FREE char *name =
+				xasprintf("%s %u: %s", task->name, task->id, category);
+
+			id = FIRST_ROW_ID + chrome->row_ids.len;
+			map_set(&chrome->row_ids, map_key(task->index, i), id);
+			put_name(chrome, "thread_name", task->process->id, id, name);
+		}
+		return id;
+	}
+	return task->id;
+}
+
+static void on_event(void *context, const struct trace_task *task, const struct event *event)
+{
+	struct chrome *chrome = context;
+
+	open_event(chrome, event->duration_ns ? 'X' : 'i', event->name, (task->process ?: task)->id,
+		   row_id(chrome, task, event->category));
+	print_us(chrome, "ts", event->time_ns - chrome->start_ns);
+	if (event->duration_ns)
+		print_us(chrome, "dur", event->duration_ns);
+	else
+		fputs(task->process ? ",\"s\":\"t\"" : ",\"s\":\"p\"", chrome->out);
+	if (event->stack)
+		fprintf(chrome->out, ",\"sf\":%u", event->stack->index + 1);
+	for (const struct stack *node = event->stack;
+	     node && !*vec_slot(&chrome->uses_stack, node->index); node = node->caller)
+		chrome->uses_stack.items[node->index] = true;
+	buffer_clear(&chrome->args);
+	json_append_args(&chrome->quoter, &chrome->args, event);
+	fprintf(chrome->out, ",\"cat\":%s,\"args\":%s}",
+		json_quote(&chrome->quoter, event->category), chrome->args.data);
+}
+
+static const char *frame_name(struct chrome *chrome, const struct frame *frame)
+{
+	const char **name = vec_slot(&chrome->name_by_frame, frame->index);
+
+	if (!*name) {
+		AUTO_BUFFER struct buffer label = {};
+
+		frame_append_label(&label, frame);
+		*name = intern_string(&chrome->names, label.data);
+	}
+	return *name;
+}
+
+static void on_sample(void *context, const struct trace_task *thread, const struct sample *sample)
+{
+	const char *name = sample->stack ? frame_name(context, sample->stack->frame) : "[unknown]";
+
+	on_event(context, thread,
+		 &(struct event){ sample->time_ns, 0, sample->thread, sample->stack, "sample", name,
+				  &(struct event_arg){ "cpu", .number = sample->cpu }, 1 });
+}
+
+static void on_value(void *context, const struct trace_plot *plot, uint64_t time_ns, double value)
+{
+	struct chrome *chrome = context;
+
+	open_event(chrome, 'C', intern_string(&chrome->names, plot->name), plot->process->id,
+		   plot->process->id);
+	print_us(chrome, "ts", time_ns - chrome->start_ns);
+	fprintf(chrome->out, ",\"args\":{\"value\":%.15g}}", value);
+}
+
+static void print_ending(struct chrome *chrome, const struct catalog *catalog)
+{
+	const char *separator = "";
+
+	fputs("\n],\n\"stackFrames\":{", chrome->out);
+	for (size_t i = 0; i < chrome->uses_stack.len; i++) {
+		const struct stack *node = catalog->stacks.items[i];
+
+		if (!chrome->uses_stack.items[i])
+			continue;
+		fprintf(chrome->out, "%s\n\"%zu\":{\"name\":%s,\"category\":%s", separator, i + 1,
+			json_quote(&chrome->quoter, frame_name(chrome, node->frame)),
+			json_quote(&chrome->quoter, frame_module(node->frame)));
+		if (node->caller)
+			fprintf(chrome->out, ",\"parent\":\"%u\"", node->caller->index + 1);
+		fputc('}', chrome->out);
+		separator = ",";
+	}
+	fprintf(chrome->out,
+		"},\n\"displayTimeUnit\":\"ns\",\"otherData\":{\"start_unix_ns\":\"%" PRIu64 "\"}}"
+											     "\n",
+		chrome->start_ns);
+}
+
+static int write_chrome(FILE *out, struct report *report, const struct export_options *options)
+{
+	struct chrome chrome = { .out = out };
+	int err = trace_stream(report, &(struct trace_sink){ &chrome, on_begin, on_task, on_event,
+							     on_sample, on_value });
+
+	if (!err)
+		print_ending(&chrome, report_catalog(report));
+	json_quoter_free(&chrome.quoter);
+	intern_free(&chrome.names);
+	buffer_free(&chrome.args);
+	map_free(&chrome.row_ids);
+	vec_free(&chrome.name_by_frame);
+	vec_free(&chrome.uses_stack);
+	return err;
+}
+
+const struct export_format chrome_format = { "chrome", false, write_chrome };

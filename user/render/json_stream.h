@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: MIT
+/* JSON for millions of records, where building jansson's values for each would take too long. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "report/model.h"
+
+/* Remembers texts by their address, so they must outlive it unchanged. A zeroed one is empty. */
+struct json_quoter {
+	struct map quoted;
+};
+
+/* @text as a JSON string, in ASCII. */
+const char *json_quote(struct json_quoter *quoter, const char *text);
+/* Append the event's arguments as an object. */
+void json_append_args(struct json_quoter *quoter, struct buffer *out, const struct event *event);
+void json_quoter_free(struct json_quoter *quoter);

@@ -5,7 +5,8 @@
 #include "cli/commands.h"
 
 static const struct cli_command *const commands[] = {
-	&profile_command, &stats_command, &view_command, &export_command, &status_command,
+	&profile_command, &stats_command, &view_command,   &export_command, &status_command,
+	&profile_command, &stats_command, &export_command, &diff_command,   &status_command,
 };
 
 static void print_help(FILE *out)

@@ -9,3 +9,4 @@ extern const struct cli_command profile_command;
 extern const struct cli_command stats_command;
 extern const struct cli_command view_command;
 extern const struct cli_command export_command;
+extern const struct cli_command diff_command;

@@ -129,3 +129,17 @@ void report_input_close(struct report_input *input)
 	vec_free(&input->filter.pids);
 	vec_free(&input->filter.ranks);
 }
+
+int report_input_choose_table(struct tables *tables, const char *name)
+{
+	AUTO_FREE const char **names = xcalloc(tables->list.len + 1, sizeof(char *));
+
+	for (size_t i = 0; i < tables->list.len; i++)
+		names[i] = tables->list.items[i]->name;
+
+	int index = cli_choose("--table", name, names);
+
+	if (index >= 0)
+		tables_keep_only(tables, index);
+	return index < 0 ? index : 0;
+}

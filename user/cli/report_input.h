@@ -2,6 +2,7 @@
 /* What the subcommands that read reports share: the REPORT operands and their filters. */
 #pragma once
 
+#include "analysis/table.h"
 #include "cli/options.h"
 #include "report/reader.h"
 
@@ -17,3 +18,6 @@ extern const struct cli_option report_input_options[];
 /* Open @count paths as input->report, filtered. Returns an exit status. */
 int report_input_open(struct report_input *input, char **paths, int count);
 void report_input_close(struct report_input *input);
+
+/* Keep only the table that --table names. Logs a usage error. */
+int report_input_choose_table(struct tables *tables, const char *name);

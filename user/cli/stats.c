@@ -24,20 +24,6 @@ static const struct cli_option options_table[] = {
 	{},
 };
 
-static int keep_only(struct tables *tables, const char *name)
-{
-	AUTO_FREE const char **names = xcalloc(tables->list.len + 1, sizeof(char *));
-
-	for (size_t i = 0; i < tables->list.len; i++)
-		names[i] = tables->list.items[i]->name;
-
-	int index = cli_choose("--table", name, names);
-
-	if (index >= 0)
-		tables_keep_only(tables, index);
-	return index < 0 ? index : 0;
-}
-
 static int run(int argc, char **argv)
 {
 	AUTO(report_input_close) struct report_input input = {};
@@ -56,7 +42,7 @@ static int run(int argc, char **argv)
 		return status;
 	if (stats_compute(input.report, &tables))
 		return EXIT_FAILED;
-	if (options.table && keep_only(&tables, options.table))
+	if (options.table && report_input_choose_table(&tables, options.table))
 		return EXIT_USAGE;
 	if (options.format == STATS_JSON)
 		render_tables_json(stdout, &tables);

@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: MIT
+#include "analysis/diff.h"
+
+#include <math.h>
+
+#include "analysis/frame_label.h"
+#include "base/clock.h"
+#include "report/names.h"
+
+struct adder {
+	struct diff *diff;
+	enum diff_side side;
+	VEC(uint32_t) function_by_frame; /* plus 1 */
+	struct intern event_keys; /* by the report's own strings, which is quicker */
+	VEC(uint32_t) event_by_key;
+};
+
+double diff_noise(const struct diff_time *time)
+{
+	return 2 * sqrt(time->variance);
+}
+
+/* Without directories, which differ between checkouts; but a package is known by its own. */
+static const char *portable_module(const struct frame *frame)
+{
+	const char *path = frame_module(frame), *name = path_basename(path);
+
+	if (streq(name, "__init__.py") && name > path)
+		for (name--; name > path && name[-1] != '/'; name--)
+			;
+	return name;
+}
+
+static uint32_t function_of(struct adder *adder, const struct frame *frame)
+{
+	uint32_t *id = vec_slot(&adder->function_by_frame, frame->index);
+	struct diff *diff = adder->diff;
+
+	if (!*id) {
+		AUTO_BUFFER struct buffer text = {};
+
+		frame_append_function(&text, frame);
+
+		const char *name = intern_string(&diff->strings, text.data);
+		const char *module = intern_string(&diff->strings, portable_module(frame));
+		const uintptr_t key[] = { (uintptr_t)name, (uintptr_t)module, frame->kind };
+
+		*id = intern_add(&diff->function_keys, key, sizeof(key)) + 1;
+		if (*id > diff->functions.len)
+			vec_push(&diff->functions,
+				 (struct diff_function){ name, module, frame->kind });
+	}
+	return *id - 1;
+}
+
+static uint32_t child_of(struct diff *diff, uint32_t parent, uint32_t function)
+{
+	uint32_t child = map_get(&diff->children, map_key(parent, function));
+
+	if (!child) {
+		child = diff->nodes.len;
+		vec_push(&diff->nodes,
+			 (struct diff_node){ function, 0, diff->nodes.items[parent].first_child });
+		diff->nodes.items[parent].first_child = child;
+		map_set(&diff->children, map_key(parent, function), child);
+	}
+	return child;
+}
+
+static void add_time(struct diff_time *sum, const struct diff_time *part)
+{
+	for (int side = 0; side < NR_SIDES; side++)
+		sum->seconds[side] += part->seconds[side];
+	sum->variance += part->variance;
+}
+
+static void add_stack(struct adder *adder, const struct stack *stack, const struct diff_time *time)
+{
+	uint32_t ids[MAX_STACK_DEPTH], depth = 0, node = 0;
+	bool has_self = false, has_python_self = false;
+	struct diff *diff = adder->diff;
+
+	diff->nr_stacks++;
+	for (; stack; stack = stack->caller) {
+		ids[depth++] = function_of(adder, stack->frame);
+
+		struct diff_function *function = &diff->functions.items[ids[depth - 1]];
+		/* Every wait ends in the scheduler, so it is put down to who entered the kernel. */
+		bool passes_on = diff->type == STACKS_OFFCPU && function->kind == FRAME_KERNEL &&
+				 stack->caller;
+
+		if (!has_self && !passes_on)
+			add_time(&function->self, time);
+		if (!has_python_self && function->kind == FRAME_PYTHON)
+			add_time(&function->python_self, time);
+		if (function->counted_in != diff->nr_stacks)
+			add_time(&function->total, time);
+		has_self |= !passes_on;
+		has_python_self |= function->kind == FRAME_PYTHON;
+		function->counted_in = diff->nr_stacks;
+	}
+	add_time(&diff->nodes.items[node].total, time);
+	while (depth--) {
+		node = child_of(diff, node, ids[depth]);
+		add_time(&diff->nodes.items[node].total, time);
+	}
+}
+
+static int add_stacks(struct adder *adder, struct report *report, bool normalize)
+{
+	struct diff *diff = adder->diff;
+	double b_s = vec_slot(&diff->nodes, 0)->total.seconds[SIDE_B], total_s = 0;
+	stack_weights weights = {};
+	int err = stack_weights_compute(report, diff->type, &weights);
+
+	vec_foreach(entry, &weights)
+		total_s += (double)entry->time_ns / NS_PER_S;
+	diff->scale[adder->side] = normalize && b_s > 0 && total_s > 0 ? b_s / total_s : 1;
+	vec_foreach(entry, &weights) {
+		double seconds = (double)entry->time_ns / NS_PER_S * diff->scale[adder->side];
+		struct diff_time time = {};
+
+		time.seconds[adder->side] = seconds;
+		/* The variance of a count of samples is that count. */
+		if (diff->type == STACKS_CPU)
+			time.variance = seconds * seconds / (double)entry->count;
+		if (entry->time_ns)
+			add_stack(adder, entry->stack, &time);
+	}
+	vec_free(&weights);
+	return err;
+}
+
+static void on_event(void *context, const struct event *event)
+{
+	struct adder *adder = context;
+	struct diff *diff = adder->diff;
+	const char *key[] = { event->category, event->name };
+	uint32_t local = intern_add(&adder->event_keys, key, sizeof(key));
+
+	if (local == adder->event_by_key.len) {
+		key[0] = intern_string(&diff->strings, event->category);
+		key[1] = intern_string(&diff->strings, event->name);
+		vec_push(&adder->event_by_key, intern_add(&diff->event_keys, key, sizeof(key)));
+		if (diff->events.len < diff->event_keys.entries.len)
+			vec_push(&diff->events, (struct diff_event){ key[0], key[1] });
+	}
+
+	struct diff_event *sum = &diff->events.items[adder->event_by_key.items[local]];
+
+	sum->count[adder->side]++;
+	sum->time_ns[adder->side] += event->duration_ns;
+}
+
+int diff_add(struct diff *diff, enum diff_side side, struct report *report, bool normalize)
+{
+	struct adder adder = { diff, side };
+	int err = add_stacks(&adder, report, normalize) ?:
+							  report_visit(report,
+								       &(struct report_visitor){ &adder, .event = on_event }, 1);
+
+	vec_foreach(source, &report_catalog(report)->sources)
+		diff->duration_s[side] =
+			MAX(diff->duration_s[side],
+			    (double)((*source)->end_ns - (*source)->start_ns) / NS_PER_S);
+	vec_free(&adder.function_by_frame);
+	intern_free(&adder.event_keys);
+	vec_free(&adder.event_by_key);
+	return err;
+}
+
+/* To the microsecond, so that sums that are equal compare as equal. */
+static struct cell seconds_cell(double seconds)
+{
+	return cell_real(round(seconds * 1e6) / 1e6 + 0.0);
+}
+
+static void set_times(struct table *table, struct row *row, const struct diff_time *time)
+{
+	table_set(table, row, "a_s", seconds_cell(time->seconds[SIDE_A]));
+	table_set(table, row, "b_s", seconds_cell(time->seconds[SIDE_B]));
+	table_set(table, row, "change_s", seconds_cell(diff_change(time)));
+	table_set(table, row, "change_percent",
+		  cell_percent(diff_change(time), time->seconds[SIDE_A]));
+	if (time->variance > 0)
+		table_set(table, row, "noise_s", seconds_cell(diff_noise(time)));
+}
+
+static void tabulate_functions(const struct diff *diff, struct table *table, bool python)
+{
+	table->caption = python ? "own time, with the native code called" : "own time";
+	table_declare(table, python ? "function,file" : "function,module,kind");
+	table_declare(table, "a_s,b_s,change_s,change_percent,noise_s,total_change_s");
+	vec_foreach(function, &diff->functions) {
+		if (python ? function->kind != FRAME_PYTHON : function->kind == FRAME_CUT)
+			continue;
+
+		struct row *row = table_add_row(table);
+
+		table_set(table, row, "function", cell_text(function->name));
+		table_set(table, row, python ? "file" : "module", cell_text(function->module));
+		if (!python)
+			table_set(table, row, "kind", cell_text(frame_kind_name(function->kind)));
+		set_times(table, row, python ? &function->python_self : &function->self);
+		table_set(table, row, "total_change_s",
+			  seconds_cell(diff_change(&function->total)));
+	}
+	table_sort(table, "total_change_s");
+	table_sort(table, "change_s");
+}
+
+static void tabulate_events(const struct diff *diff, struct table *table)
+{
+	table->caption = "time in calls and ranges";
+	table_declare(table, "category,name,a_s,b_s,change_s,change_percent,a_count,b_count,"
+			     "a_mean_ns,b_mean_ns");
+	vec_foreach(event, &diff->events) {
+		struct row *row = table_add_row(table);
+		struct diff_time time = {};
+
+		for (int side = 0; side < NR_SIDES; side++) {
+			time.seconds[side] = (double)event->time_ns[side] / NS_PER_S;
+			table_set(table, row, side == SIDE_A ? "a_count" : "b_count",
+				  cell_integer((int64_t)event->count[side]));
+			if (event->count[side])
+				table_set(table, row, side == SIDE_A ? "a_mean_ns" : "b_mean_ns",
+					  cell_integer((int64_t)(event->time_ns[side] /
+								 event->count[side])));
+		}
+		table_set(table, row, "category", cell_text(event->category));
+		table_set(table, row, "name", cell_text(event->name));
+		set_times(table, row, &time);
+	}
+	table_sort(table, "change_s");
+}
+
+void diff_tabulate(const struct diff *diff, struct tables *tables)
+{
+	struct table *sides = tables_get(tables, "sides");
+
+	for (int side = 0; side < NR_SIDES; side++) {
+		struct row *row = table_add_row(sides);
+
+		table_set(sides, row, "side", cell_text(side == SIDE_A ? "a" : "b"));
+		table_set(sides, row, "report", cell_text(diff->labels[side]));
+		table_set(sides, row, "duration_s", seconds_cell(diff->duration_s[side]));
+		table_set(
+			sides, row, diff->type == STACKS_CPU ? "cpu_s" : "offcpu_s",
+			seconds_cell(diff->nodes.items[0].total.seconds[side] / diff->scale[side]));
+		if (diff->scale[SIDE_A] != 1)
+			table_set(sides, row, "scale", cell_real(diff->scale[side]));
+	}
+	tabulate_functions(diff, tables_get(tables, "functions"), false);
+	tabulate_functions(diff, tables_get(tables, "python_functions"), true);
+	tabulate_events(diff, tables_get(tables, "events"));
+}
+
+void diff_free(struct diff *diff)
+{
+	vec_free(&diff->functions);
+	vec_free(&diff->nodes);
+	vec_free(&diff->events);
+	intern_free(&diff->strings);
+	intern_free(&diff->function_keys);
+	intern_free(&diff->event_keys);
+	map_free(&diff->children);
+}

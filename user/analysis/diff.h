@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+/* Compares two reports, A and B. Code is matched by name, so it may have moved or been edited. */
+#pragma once
+
+#include "analysis/stack_weights.h"
+#include "analysis/table.h"
+
+enum diff_side { SIDE_A, SIDE_B, NR_SIDES };
+
+struct diff_time {
+	double seconds[NR_SIDES];
+	double variance; /* of their difference, from sampling alone; 0 for measured times */
+};
+
+struct diff_function {
+	const char *name, *module;
+	enum frame_kind kind;
+	struct diff_time self, total;
+	struct diff_time python_self; /* with the native code that it calls */
+	uint64_t counted_in; /* the last stack, so that recursion counts once */
+};
+
+/* A function reached by one chain of callers. Node 0 is the root, and no node's child. */
+struct diff_node {
+	uint32_t function, first_child, next_sibling;
+	struct diff_time total;
+};
+
+struct diff_event {
+	const char *category, *name;
+	uint64_t count[NR_SIDES], time_ns[NR_SIDES];
+};
+
+/* Set the first two fields; the rest starts zeroed. */
+struct diff {
+	enum stack_type type;
+	const char *labels[NR_SIDES];
+
+	VEC(struct diff_function) functions;
+	VEC(struct diff_node) nodes;
+	VEC(struct diff_event) events;
+	double duration_s[NR_SIDES];
+	double scale[NR_SIDES]; /* already applied to every diff_time */
+
+	struct intern strings, function_keys, event_keys;
+	struct map children; /* by node and function */
+	uint64_t nr_stacks;
+};
+
+/* Add B first. With @normalize, A's stacks are scaled to B's total. */
+int diff_add(struct diff *diff, enum diff_side side, struct report *report, bool normalize);
+/* Each table has what grew most at the top, and what shrank most at the bottom. */
+void diff_tabulate(const struct diff *diff, struct tables *tables);
+void diff_free(struct diff *diff);
+
+static inline double diff_change(const struct diff_time *time)
+{
+	return time->seconds[SIDE_B] - time->seconds[SIDE_A];
+}
+
+/* Chance alone stays within this 19 times out of 20. */
+double diff_noise(const struct diff_time *time);

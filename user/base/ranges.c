@@ -32,3 +32,40 @@ bool ranges_contain(const id_ranges *ranges, int64_t id)
 			return true;
 	return false;
 }
+
+bool ranges_add(id_ranges *ranges, uint32_t id)
+{
+	struct id_range *last = ranges->len ? &ranges->items[ranges->len - 1] : NULL;
+
+	if (last && last->last == id)
+		return false;
+	if (last && last->last + 1 == id)
+		last->last = id;
+	else
+		vec_push(ranges, (struct id_range){ id, id });
+	return true;
+}
+
+size_t ranges_count(const id_ranges *ranges)
+{
+	size_t count = 0;
+
+	vec_foreach(range, ranges)
+		count += (size_t)range->last - range->first + 1;
+	return count;
+}
+
+void ranges_format(struct buffer *out, const id_ranges *ranges, size_t max_ranges)
+{
+	for (size_t i = 0; i < ranges->len; i++) {
+		const struct id_range *range = &ranges->items[i];
+
+		if (max_ranges && i == max_ranges) {
+			buffer_printf(out, ",...");
+			return;
+		}
+		buffer_printf(out, "%s%u", i ? "," : "", range->first);
+		if (range->last != range->first)
+			buffer_printf(out, "-%u", range->last);
+	}
+}

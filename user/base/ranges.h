@@ -2,6 +2,7 @@
 /* Sets of ids as ranges, written "0,3-7". A zeroed set is empty. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/vec.h"
 
 struct id_range {
@@ -12,3 +13,8 @@ typedef VEC(struct id_range) id_ranges;
 /* Append the ranges of @text, which may stand in square brackets. */
 int ranges_parse(const char *text, id_ranges *ranges);
 bool ranges_contain(const id_ranges *ranges, int64_t id);
+/* Add an id that is at least as large as all others; false if it is there already. */
+bool ranges_add(id_ranges *ranges, uint32_t id);
+size_t ranges_count(const id_ranges *ranges);
+/* Append "0,3-7", ending in ",..." after @max_ranges (0: all). */
+void ranges_format(struct buffer *out, const id_ranges *ranges, size_t max_ranges);

@@ -6,6 +6,8 @@
 
 extern const struct cli_command status_command;
 extern const struct cli_command profile_command;
+extern const struct cli_command stack_command;
+extern const struct cli_command collect_command;
 extern const struct cli_command stats_command;
 extern const struct cli_command view_command;
 extern const struct cli_command export_command;

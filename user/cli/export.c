@@ -56,6 +56,8 @@ static int run(int argc, char **argv)
 		  FIELD(options.type), .choices = (const char *const[]){ "cpu", "offcpu", NULL } },
 		{ 'o', "output", "FILE", "Write here instead of to stdout", cli_set_text,
 		  FIELD(options.path) },
+		{ 0, "full", NULL, "Hide no idle thread and no frame in a dump's text",
+		  cli_set_flag, FIELD(options.full) },
 		{ 'f', "force", NULL, "Replace FILE if it exists", cli_set_flag, FIELD(force) },
 		{},
 	};

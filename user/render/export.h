@@ -7,6 +7,7 @@
 struct export_options {
 	unsigned int type; /* enum stack_type */
 	const char *path; /* of the output; NULL for stdout */
+	bool full; /* a dump as text hides nothing */
 };
 
 struct export_format {
@@ -23,6 +24,9 @@ extern const struct export_format chrome_format;
 extern const struct export_format sqlite_format;
 extern const struct export_format csv_format;
 extern const struct export_format html_format;
+extern const struct export_format json_format;
+extern const struct export_format dot_format;
+extern const struct export_format text_format;
 
 /* Ends with NULL. */
 extern const struct export_format *const export_formats[];

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+#include "analysis/phrases.h"
+
+#include "analysis/frame_label.h"
+#include "base/clock.h"
+#include "base/units.h"
+
+#define MAX_RANGES 6
+/* The time blocked is good to 10 ms. */
+#define SHORTEST_TIME_NS (20 * NS_PER_MS)
+
+/* The ranks among @members, or if there are none, their pids. */
+static bool identify(const struct snapshot *snapshot, const id_ranges *members, id_ranges *ids)
+{
+	snapshot_ranks(snapshot, members, ids);
+	if (ids->len)
+		return true;
+	snapshot_pids(snapshot, members, ids);
+	return false;
+}
+
+void phrase_set(struct buffer *out, const struct snapshot *snapshot, const id_ranges *members)
+{
+	id_ranges ids = {};
+
+	buffer_printf(out, "[%s", identify(snapshot, members, &ids) ? "" : "pid ");
+	ranges_format(out, &ids, MAX_RANGES);
+	buffer_printf(out, "]");
+	vec_free(&ids);
+}
+
+void phrase_members(struct buffer *out, const struct snapshot *snapshot, const id_ranges *members)
+{
+	id_ranges ids = {};
+	const char *noun = identify(snapshot, members, &ids) ? "rank" : "pid";
+	size_t count = ranges_count(&ids);
+
+	buffer_printf(out, "%s%s", noun, plural(count, " ", "s ["));
+	ranges_format(out, &ids, MAX_RANGES);
+	buffer_printf(out, "%s", plural(count, "", "]"));
+	vec_free(&ids);
+}
+
+void phrase_process(struct buffer *out, const struct dumped_process *process)
+{
+	if (process->rank != RANK_NONE)
+		buffer_printf(out, "rank %d", process->rank);
+	else
+		buffer_printf(out, "pid %u", process->process->pid);
+}
+
+void phrase_thread(struct buffer *out, const struct dumped_thread *thread)
+{
+	buffer_printf(out, "thread %u (%s)", thread->tid, thread_display_name(thread));
+}
+
+void phrase_function(struct buffer *out, const struct frame *frame)
+{
+	static const char anonymous[] = "(anonymous namespace)::";
+	size_t start = out->len, depth = 0;
+
+	for (const char *at = frame->function; frame->kind == FRAME_NATIVE && *at; at++) {
+		if (starts_with(at, anonymous)) {
+			at += strlen(anonymous) - 1;
+		} else if (!depth && starts_with(at, "operator")) {
+			size_t len = strlen("operator");
+
+			len += starts_with(at + len, "()") ? 2 : strspn(at + len, "<>=- ");
+			buffer_append(out, at, len);
+			at += len - 1;
+		} else if (*at == '<' || *at == '(') {
+			depth++;
+		} else if (depth) {
+			depth -= *at == '>' || *at == ')';
+		} else if (*at != ' ') {
+			buffer_append(out, at, 1);
+		} else if (starts_with(at, " const")) {
+			at += strlen(" const") - 1;
+		} else if (starts_with(at, " [")) {
+			break;
+		} else {
+			out->len = start; /* that was the return type */
+		}
+	}
+	if (out->len == start)
+		frame_append_function(out, frame);
+}
+
+void phrase_location(struct buffer *out, const struct frame *frame)
+{
+	if (*frame->file)
+		buffer_printf(out, "at %s:%u ", frame->file, frame->line);
+	buffer_printf(out, "in ");
+	phrase_function(out, frame);
+	if (!*frame->file && *frame->function && *frame->module)
+		buffer_printf(out, " (%s)", path_basename(frame->module));
+}
+
+/* NULL for a thread that waits in a system call of its own accord. */
+static const char *imposed_state(const struct snapshot *snapshot, const struct look *look)
+{
+	if (snapshot_traits(snapshot, look)->frozen)
+		return "frozen by its cgroup";
+	switch (look->state) {
+	case 'R':
+		return "running";
+	case 'T':
+		return "stopped by a signal";
+	case 't':
+		return "stopped by a debugger";
+	case 'Z':
+	case 'X':
+		return "dead";
+	default:
+		return look->flags & THREAD_WAITS_FOR_GIL ? "waiting for the GIL" : NULL;
+	}
+}
+
+void phrase_state(struct buffer *out, const struct snapshot *snapshot, const struct look *look,
+		  bool with_object)
+{
+	const char *imposed = imposed_state(snapshot, look);
+
+	if (imposed) {
+		buffer_printf(out, "%s", imposed);
+		return;
+	}
+	buffer_printf(out, "%s",
+		      look->state == 'D'		 ? "blocked uninterruptibly (state D)" :
+		      strstr(look->syscall, "nanosleep") ? "sleeping" :
+							   "blocked");
+	if (*look->syscall)
+		buffer_printf(out, " in %s", look->syscall);
+	/* A bare futex's address means nothing to people. */
+	if (with_object && *look->object && !starts_with(look->object, "futex "))
+		buffer_printf(out, " on %s", look->object);
+	if (with_object && look->owner_tid)
+		buffer_printf(out, " held by thread %u", look->owner_tid);
+}
+
+void phrase_time(struct buffer *out, uint64_t shortest_ns, uint64_t longest_ns)
+{
+	if (longest_ns < SHORTEST_TIME_NS)
+		return;
+	if (shortest_ns < SHORTEST_TIME_NS)
+		buffer_printf(out, " for up to %s", format_duration(longest_ns).text);
+	else
+		buffer_printf(out, " for %s", format_duration(shortest_ns).text);
+	if (shortest_ns >= SHORTEST_TIME_NS && longest_ns / 5 > shortest_ns / 4)
+		buffer_printf(out, " to %s", format_duration(longest_ns).text);
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The stack dumps of a report as one picture of a job. Rounds, and separate dumps of the same
+ * process, are further looks at its threads. It points into the report, which must stay open.
+ */
+#pragma once
+
+#include "analysis/stack_traits.h"
+#include "report/reader.h"
+
+/* The subjects of the notes that a dump has. */
+#define NOTE_SAMPLES "samples" /* a fact, if the user asked for several */
+#define NOTE_HOST "host" /* unavailable: the source's host gave no result, and why */
+#define NOTE_TARGETS "targets" /* unavailable: the host has no such process */
+
+struct look {
+	const struct look *earlier;
+	const struct stack *stack;
+	const char *syscall, *object;
+	uint64_t time_ns, blocked_ns, cpu_ns, switches;
+	uint32_t owner_tid;
+	uint16_t flags;
+	char state;
+};
+
+enum motion {
+	MOTION_UNKNOWN, /* there was one look */
+	MOTION_STUCK, /* it never ran */
+	MOTION_POLLING, /* it wakes, and sleeps again at the same place */
+	MOTION_SPINNING, /* it runs at the same place */
+	MOTION_MOVING,
+};
+
+extern const char *const motion_names[]; /* NULL for MOTION_UNKNOWN */
+
+struct dumped_thread {
+	struct dumped_process *process;
+	const char *name, *python_name;
+	const struct look *look; /* the latest */
+	uint64_t round; /* of that look, with its source */
+	uint64_t watched_ns; /* from the first look to the latest */
+	uint32_t tid, nr_looks;
+	enum motion motion;
+	uint32_t index; /* in the snapshot */
+};
+
+struct dumped_process {
+	const struct process *process;
+	struct process_dump dump; /* the latest */
+	const char *host;
+	/* Its own rank in the job, else RANK_NONE; @parent_rank is what a child has inherited. */
+	int32_t rank, parent_rank;
+	struct dumped_thread **threads; /* the main one first, if it lives */
+	uint32_t nr_threads;
+	uint32_t index; /* in the snapshot */
+};
+
+/* An equivalence class: the processes whose main threads are at the same place. */
+struct group {
+	id_ranges members; /* process indexes, as everywhere */
+	const struct stack *stack; /* as far as they agree */
+};
+
+struct snapshot {
+	VEC(struct dumped_process *) processes; /* the ranks in order, then by host and pid */
+	VEC(struct dumped_thread *) threads; /* by process */
+	size_t nr_ranks, nr_hosts;
+	uint32_t world_size; /* or 0 */
+	bool has_other_jobs; /* some ranks belong to another job, and count as plain processes */
+	bool sampled; /* several looks were asked for */
+	uint64_t time_ns; /* of the latest look */
+	VEC(struct group) groups; /* of the ranks if there are any; the largest first */
+	VEC(struct note) missing_hosts, empty_hosts, warnings;
+	VEC(struct attachment) attachments;
+	struct traits_table traits;
+
+	struct map threads_by_id; /* by host and tid */
+	struct arena arena;
+};
+
+/* Follow it with snapshot_free() in any case. A report without dumps gives no processes. */
+int snapshot_load(struct report *report, struct snapshot *out);
+void snapshot_free(struct snapshot *snapshot);
+
+/* Whether the report holds a dump, or at least says why it does not. */
+static inline bool snapshot_is_dump(const struct snapshot *snapshot)
+{
+	return snapshot->processes.len || snapshot->missing_hosts.len || snapshot->empty_hosts.len;
+}
+
+/* Whether a host, a process or a thread could not be read. */
+bool snapshot_is_partial(const struct snapshot *snapshot);
+/* The thread that @thread waits for: the owner of its mutex or of the GIL. May be NULL. */
+const struct dumped_thread *snapshot_blocker(const struct snapshot *snapshot,
+					     const struct dumped_thread *thread);
+/* Add the ranks, or else the pids, of those @members that have one. */
+void snapshot_ranks(const struct snapshot *snapshot, const id_ranges *members, id_ranges *out);
+void snapshot_pids(const struct snapshot *snapshot, const id_ranges *members, id_ranges *out);
+
+static inline const struct stack_traits *snapshot_traits(const struct snapshot *snapshot,
+							 const struct look *look)
+{
+	return traits_of_stack(&snapshot->traits, look->stack);
+}
+
+static inline bool process_is_dead(const struct dumped_process *process)
+{
+	return process->dump.state == 'Z' || process->dump.state == 'X';
+}
+
+static inline uint64_t look_blocked_ns(const struct look *look)
+{
+	return look->blocked_ns == UNKNOWN_NS ? 0 : look->blocked_ns;
+}
+
+#define members_foreach(index, members)                                                     \
+	vec_foreach(index##_range, members)                                                 \
+		for (uint32_t index = index##_range->first; (index) <= index##_range->last; \
+		     (index)++)

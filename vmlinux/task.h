@@ -42,8 +42,13 @@ struct percpu_counter {
 	__s64 count;
 };
 
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
-	unsigned long hiwater_rss, start_stack;
+	unsigned long hiwater_rss, start_code, start_stack;
+	struct uprobes_state uprobes_state;
 	struct percpu_counter rss_stat[4];
 };
 
@@ -95,6 +100,7 @@ struct task_struct {
 	char comm[16];
 	struct files_struct *files;
 	struct signal_struct *signal;
+	struct uprobe_task *utask;
 	struct thread_struct thread;
 };
 
@@ -112,4 +118,17 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
+};
+
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
 };

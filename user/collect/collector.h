@@ -24,6 +24,7 @@ struct collector {
 	void (*close)(void *state);
 };
 
+extern const struct collector cpu_collector;
 extern const struct collector usage_collector;
 
 /* Ends with NULL. */

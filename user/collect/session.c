@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "collect/collector.h"
 #include "collect/facts.h"
+#include "collect/stacks.h"
 
 #define PULSE_NS (100 * NS_PER_MS)
 #define PULSES_PER_FLUSH 10
@@ -81,6 +82,22 @@ void session_warn(struct session *session, const char *source, const char *forma
 	va_end(args);
 	log_warning("%s: %s", source, text);
 	report_write_note(session->report, NOTE_WARNING, source, text);
+}
+
+int session_use_stacks(struct session *session)
+{
+	if (session->stacks)
+		return 0;
+
+	struct stacks *stacks = stacks_new(session->report, session->processes, NAME_FUNCTIONS);
+	int err = stacks_attach(stacks, &session->programs, session->ring) ?:
+			  spaces_follow(stacks->spaces, session->loop, session->targets);
+
+	if (err)
+		stacks_free(stacks);
+	else
+		session->stacks = stacks;
+	return err;
 }
 
 static uint32_t ring_bytes(const struct collect_settings *settings)
@@ -192,6 +209,7 @@ static void record_health(struct session *session)
 	static const struct metric lost = { "health", "lost_events" };
 	static const struct metric self_cpu = { "health", "self_cpu_s", .decimals = 6 };
 	static const struct metric bpf_cpu = { "health", "bpf_cpu_s", .decimals = 6 };
+	static const struct metric evicted = { "health", "evicted_code_pages" };
 	bool is_baseline = !session->private->running;
 	struct program_stats stats = programs_stats(&session->programs);
 
@@ -203,6 +221,9 @@ static void record_health(struct session *session)
 		       is_baseline ? 0 : clock_cpu_ns() / NS_PER_US);
 	counters_total(session->counters, (struct counter_key){ &bpf_cpu },
 		       is_baseline ? 0 : stats.cost_ns / NS_PER_US);
+	if (session->stacks)
+		counters_total(session->counters, (struct counter_key){ &evicted },
+			       stacks_evictions(session->stacks));
 }
 
 static void on_ring(void *context)
@@ -231,6 +252,8 @@ static void flush(struct session *session)
 
 	record_health(session);
 	session->write_error = report_flush(session->report);
+	if (session->stacks)
+		stacks_expire(session->stacks);
 	processes_expire(session->processes);
 	counters_expire(session->counters, session->processes, now_ns - MIN(now_ns, linger_ns));
 }
@@ -242,6 +265,8 @@ static void on_pulse(void *context)
 	uint64_t pulses = (clock_now_ns() - session->start_ns) / PULSE_NS;
 
 	ring_drain(session->ring);
+	if (session->stacks)
+		stacks_pulse(session->stacks);
 	if (session->targets)
 		targets_refresh(session->targets);
 	if (pulses / PULSES_PER_FLUSH != private->pulses / PULSES_PER_FLUSH)
@@ -332,6 +357,7 @@ void session_close(struct session *session)
 	for (int type = 0; type < NR_COLLECT_TYPES; type++)
 		buffer_free(&private->reasons[type]);
 	free(private);
+	stacks_free(session->stacks);
 	counters_free(session->counters);
 	report_writer_free(session->report);
 	processes_free(session->processes);

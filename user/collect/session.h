@@ -18,6 +18,7 @@ struct session {
 	struct counters *counters;
 	struct processes *processes;
 	struct targets *targets; /* NULL: every process in view */
+	struct stacks *stacks; /* NULL before session_use_stacks() */
 	struct launch launch;
 	uint32_t types; /* those being collected */
 	uint64_t start_ns;
@@ -56,6 +57,9 @@ static inline bool session_wants(const struct session *session, enum collect_typ
  * every @period_ns unless the user chose the interval. Keeps the last reading's time in @last_ns.
  */
 bool session_is_due(const struct session *session, uint64_t *last_ns, uint64_t period_ns);
+
+/* For a collector that has loaded a program with bpf/stack.h: sets up session->stacks. */
+int session_use_stacks(struct session *session);
 
 /* Record that @source cannot be measured here, why, and what would help. Returns 0: no types. */
 uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)

@@ -2,6 +2,7 @@
 #include "kernel/perf.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
@@ -35,6 +36,13 @@ int perf_open_on_cpus(struct perf_event_attr *attr, fd_list *fds)
 	}
 	vec_free(&cpus);
 	return err;
+}
+
+int perf_run_program(int fd, int program_fd)
+{
+	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0))
+		return -errno;
+	return 0;
 }
 
 void fd_list_close(fd_list *fds)

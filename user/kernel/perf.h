@@ -11,4 +11,6 @@ typedef VEC(int) fd_list;
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu);
 /* One host-wide event on each online CPU, appended to @fds. */
 int perf_open_on_cpus(struct perf_event_attr *attr, fd_list *fds);
+/* Run a BPF program at each of a disabled event's samples, and enable it. */
+int perf_run_program(int fd, int program_fd);
 void fd_list_close(fd_list *fds);

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+/* Python frames. Their code is described from here, since it may be freed a moment later. */
+#pragma once
+
+#include "stack_scratch.h"
+
+/* New thread states are linked in first, so a short search is always worth it. */
+#define SHORT_SEARCH_STEPS 16
+#define LONG_SEARCH_EVERY_NS 1000000000
+#define SMALL_LINE_TABLE_BYTES 1024
+
+struct known_thread {
+	__u64 state, searched_ns;
+};
+
+DEFINE_MAP(shared_threads, BPF_MAP_TYPE_LRU_HASH, 4096, __u32, struct known_thread, 0);
+/* The code that user space has been told of. */
+DEFINE_MAP(shared_codes, BPF_MAP_TYPE_LRU_HASH, 8192, __u64, __u8, 0);
+
+__noinline int digest_object(__u64 object, __u32 data_offset)
+{
+	USE_SCRATCH(0);
+	scratch->python.digest = python_digest(NULL, &scratch->python, object, data_offset);
+	return 0;
+}
+
+static __always_inline bool try_state(struct scratch *scratch, __u64 state)
+{
+	return python_thread_is(NULL, &scratch->python, state,
+				scratch->record.user.thread_pointer) &&
+	       python_begin_walk(NULL, &scratch->python, state);
+}
+
+enum { SEARCH_GOES_ON, SEARCH_FOUND, SEARCH_ENDED };
+
+__noinline int search_one_state(void)
+{
+	USE_SCRATCH(SEARCH_ENDED);
+	if (!python_next_thread(NULL, &scratch->python))
+		return SEARCH_ENDED;
+	return try_state(scratch, scratch->python.thread) ? SEARCH_FOUND : SEARCH_GOES_ON;
+}
+
+DEFINE_REPEATER(search_states, search_one_state, SHORT_SEARCH_STEPS)
+DEFINE_REPEATER(search_more_states, search_states, 32)
+DEFINE_REPEATER(search_all_states, search_more_states, MAX_PYTHON_THREADS / SHORT_SEARCH_STEPS / 32)
+
+/* Aim the cursor at this thread's innermost frame, at a cost that idle threads do not add to. */
+__noinline int find_python_frames(void)
+{
+	USE_SCRATCH(false);
+
+	__u32 *tid = &scratch->record.identity.tid;
+	struct known_thread *known = bpf_map_lookup_elem(&shared_threads, tid);
+	__u64 now_ns = scratch->record.time_ns;
+
+	if (known && try_state(scratch, known->state))
+		return true;
+	python_begin_search(NULL, &scratch->python);
+
+	int result = search_states();
+
+	if (result == SEARCH_GOES_ON) {
+		if (known && now_ns - known->searched_ns < LONG_SEARCH_EVERY_NS)
+			return false;
+		result = search_all_states();
+	} else if (result == SEARCH_ENDED) {
+		return false;
+	}
+
+	struct known_thread found = { result == SEARCH_FOUND ? scratch->python.thread : 0, now_ns };
+
+	bpf_map_update_elem(&shared_threads, tid, &found, BPF_ANY);
+	return result == SEARCH_FOUND;
+}
+
+static __always_inline bool send_code(struct scratch *scratch, __u64 fingerprint, __u32 room)
+{
+	struct python_code *code = bpf_ringbuf_reserve(&shared_ring, sizeof(*code) + room, 0);
+
+	if (!code)
+		return false;
+	python_describe_code(NULL, &scratch->python, fingerprint, code, room);
+
+	bool was_readable = code->name.bytes;
+
+	bpf_ringbuf_submit(code, BPF_RB_NO_WAKEUP);
+	return was_readable;
+}
+
+__noinline int describe_code_once(__u64 fingerprint)
+{
+	USE_SCRATCH(0);
+
+	struct unwind_tables *tables = map_entry(&shared_tables, 0);
+	__u64 key = fingerprint + (tables ? tables->code_generation << 1 : 0);
+	__u8 present = true;
+
+	if (bpf_map_lookup_elem(&shared_codes, &key))
+		return 0;
+	if (python_line_table_bytes(NULL, &scratch->python) <= SMALL_LINE_TABLE_BYTES ?
+		    send_code(scratch, fingerprint, SMALL_LINE_TABLE_BYTES) :
+		    send_code(scratch, fingerprint, MAX_LINE_TABLE_BYTES))
+		bpf_map_update_elem(&shared_codes, &key, &present, BPF_ANY);
+	return 0;
+}
+
+__noinline int walk_python_frame(void)
+{
+	USE_SCRATCH(WALK_NOT_TAKEN);
+
+	struct python_frame *frame = scratch_word(scratch, scratch->nr_words);
+
+	if (!frame)
+		return WALK_TOO_DEEP;
+
+	enum walk_end end = python_step(NULL, &scratch->python, frame);
+
+	if (end != WALK_GOES_ON)
+		return end;
+	if (frame->code) {
+		if (scratch->record.nr_python == MAX_PYTHON_FRAMES)
+			return WALK_TOO_DEEP;
+		describe_code_once(frame->code);
+		scratch->record.nr_python++;
+		scratch->nr_words += PYTHON_FRAME_WORDS;
+	} else if (scratch->record.nr_python) {
+		struct python_frame *callee =
+			scratch_word(scratch, scratch->nr_words - PYTHON_FRAME_WORDS);
+
+		if (callee)
+			python_mark_entry(callee, frame);
+	}
+	return WALK_GOES_ON;
+}
+
+/* With a shim after every frame, it takes twice as many steps. */
+DEFINE_REPEATER(walk_python_frames, walk_python_frame, 32)
+DEFINE_REPEATER(walk_python_stack, walk_python_frames, 2 * MAX_PYTHON_FRAMES / 32 + 1)

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: MIT
+#include "stack/cfi.h"
+
+#include <dwarf.h>
+
+#define FUNCTION_ALIGNMENT 16
+/* A start routine without CFI, such as the dynamic loader's, is this short. */
+#define ENTRY_ROUTINE_BYTES 96
+/* Opening .debug_frame has libdw unpack every debug section. */
+#define MAX_DEBUG_FRAME_FILE_BYTES (128 << 20)
+#define DW_OP_UNUSABLE 0xff
+
+const uint8_t callee_saved_registers[NR_CALLEE_SAVED] = { CALLEE_SAVED_REGISTERS };
+
+struct cfi_expression cfi_saved_at(int32_t offset)
+{
+	return (struct cfi_expression){
+		2, { { DW_OP_call_frame_cfa }, { DW_OP_plus_uconst, .number = offset } }
+	};
+}
+
+static void find_starts(struct cfi *cfi)
+{
+	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+	const size_t header_bytes = 12, entry_bytes = 8;
+	GElf_Shdr section;
+
+	if (!elf_file_section(cfi->file, ".eh_frame_hdr", 0, &section) ||
+	    section.sh_size < header_bytes ||
+	    memcmp(cfi->file->bytes + section.sh_offset, usual, sizeof(usual)) != 0)
+		return;
+
+	uint32_t count;
+
+	memcpy(&count, cfi->file->bytes + section.sh_offset + 8, sizeof(count));
+	cfi->starts = cfi->file->bytes + section.sh_offset + header_bytes;
+	cfi->nr_starts = MIN(count, (section.sh_size - header_bytes) / entry_bytes);
+	cfi->starts_base = section.sh_addr;
+}
+
+void cfi_open(struct cfi *cfi, const struct elf_file *file)
+{
+	*cfi = (struct cfi){ .file = file, .eh_frame = dwarf_getcfi_elf(file->elf) };
+	find_starts(cfi);
+}
+
+void cfi_close(struct cfi *cfi)
+{
+	dwarf_cfi_end(cfi->eh_frame);
+	dwarf_end(cfi->dwarf);
+	*cfi = (struct cfi){};
+}
+
+static uint64_t start_at(const struct cfi *cfi, size_t index)
+{
+	int32_t relative;
+
+	memcpy(&relative, cfi->starts + index * 8, sizeof(relative));
+	return cfi->starts_base + relative;
+}
+
+void cfi_neighbours(const struct cfi *cfi, uint64_t address, uint64_t *before, uint64_t *after)
+{
+	size_t low = 0, high = cfi->nr_starts;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (start_at(cfi, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*before = low ? start_at(cfi, low - 1) : 0;
+	*after = low < cfi->nr_starts ? start_at(cfi, low) : UINT64_MAX;
+}
+
+static void open_debug_frame(struct cfi *cfi)
+{
+	GElf_Shdr section;
+
+	cfi->tried_debug_frame = true;
+	if (cfi->file->size > MAX_DEBUG_FRAME_FILE_BYTES ||
+	    !elf_file_section(cfi->file, ".debug_frame", 0, &section))
+		return;
+	cfi->dwarf = dwarf_begin_elf(cfi->file->elf, DWARF_C_READ, NULL);
+	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
+}
+
+static Dwarf_Frame *frame_at(struct cfi *cfi, uint64_t address)
+{
+	Dwarf_Frame *frame;
+
+	if (cfi->eh_frame && !dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
+		return frame;
+	if (!cfi->tried_debug_frame)
+		open_debug_frame(cfi);
+	if (cfi->debug_frame && !dwarf_cfi_addrframe(cfi->debug_frame, address, &frame))
+		return frame;
+	return NULL;
+}
+
+static struct cfi_op convert_op(const Dwarf_Op *op)
+{
+	uint64_t number = op->atom == DW_OP_bregx ? op->number2 : op->number;
+	struct cfi_op out = { .code = op->atom, .number = (int32_t)number };
+
+	if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
+		return (struct cfi_op){ DW_OP_consts, .number = op->atom - DW_OP_lit0 };
+	if (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31)
+		return (struct cfi_op){ DW_OP_regx, .reg = op->atom - DW_OP_reg0 };
+	if (op->atom == DW_OP_regx)
+		return (struct cfi_op){ DW_OP_regx, .reg = MIN(op->number, UINT16_MAX) };
+	if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
+		out = (struct cfi_op){ DW_OP_bregx, 0, op->atom - DW_OP_breg0, out.number };
+	else if (op->atom == DW_OP_bregx)
+		out.reg = MIN(op->number, UINT16_MAX);
+	else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
+		out.code = DW_OP_consts;
+	return (uint64_t)(int64_t)out.number == number ? out : (struct cfi_op){ DW_OP_UNUSABLE };
+}
+
+static void convert(const Dwarf_Op *ops, size_t count, struct cfi_expression *out)
+{
+	*out = (struct cfi_expression){ .nr_ops = 1, .ops = { { DW_OP_UNUSABLE } } };
+	if (count > MAX_CFI_OPS)
+		return;
+	out->ops[0].code = 0;
+	out->nr_ops = count;
+	for (size_t i = 0; i < count; i++)
+		out->ops[i] = convert_op(&ops[i]);
+}
+
+/* Returns whether the register is undefined, as opposed to unchanged. */
+static bool read_register(Dwarf_Frame *frame, int number, struct cfi_expression *out)
+{
+	Dwarf_Op room[3], *ops = NULL;
+	size_t count = SIZE_MAX;
+
+	if (dwarf_frame_register(frame, number, room, &ops, &count))
+		count = SIZE_MAX;
+	convert(ops, count, out);
+	return !count && ops;
+}
+
+static bool matches(const struct cfi_expression *expression, const uint8_t *codes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (expression->ops[i].code != codes[i])
+			return false;
+	return expression->nr_ops == count;
+}
+
+#define MATCHES(expression, ...) \
+	matches(expression, (const uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
+
+static bool compact_cfa(const struct cfi_expression *cfa, struct unwind_rule *rule)
+{
+	const struct cfi_op *ops = cfa->ops;
+
+	if (ops[0].reg >= NR_REGISTERS)
+		return false;
+	rule->base = ops[0].reg;
+	if (MATCHES(cfa, DW_OP_bregx)) {
+		rule->kind = RULE_OFFSET;
+		rule->cfa_offset = ops[0].number;
+	} else if (MATCHES(cfa, DW_OP_bregx, DW_OP_deref) ||
+		   MATCHES(cfa, DW_OP_bregx, DW_OP_deref, DW_OP_plus_uconst)) {
+		rule->kind = RULE_INDIRECT;
+		rule->slot_offset = ops[0].number;
+		rule->cfa_offset = ops[2].number;
+	} else if (MATCHES(cfa, DW_OP_bregx, DW_OP_bregx, DW_OP_consts, DW_OP_and, DW_OP_consts,
+			   DW_OP_ge, DW_OP_consts, DW_OP_shl, DW_OP_plus)) {
+		rule->kind = RULE_PLT;
+		rule->cfa_offset = ops[0].number;
+		rule->slot_offset = ops[4].number;
+	}
+	return rule->kind != RULE_NONE;
+}
+
+static bool is_near_cfa(const struct cfi_expression *location, int16_t *offset)
+{
+	*offset = (int16_t)location->ops[1].number;
+	return MATCHES(location, DW_OP_call_frame_cfa) ||
+	       (MATCHES(location, DW_OP_call_frame_cfa, DW_OP_plus_uconst) &&
+		*offset == location->ops[1].number);
+}
+
+static struct unwind_rule compact(const struct cfi_rule *full, const struct cfi_expression *fp)
+{
+	struct unwind_rule rule = {}, none = {};
+
+	if (!compact_cfa(&full->cfa, &rule))
+		return none;
+	if (MATCHES(&full->return_address, DW_OP_regx)) {
+		rule.flags |= RULE_RETURN_IN_REGISTER;
+		rule.return_offset = (int16_t)full->return_address.ops[0].reg;
+	} else if (!is_near_cfa(&full->return_address, &rule.return_offset)) {
+		return none;
+	}
+	if (is_near_cfa(fp, &rule.fp_offset)) {
+		rule.flags |= RULE_FP_SAVED;
+		return rule;
+	}
+	rule.fp_offset = 0;
+	/* libdw starts every location with the CFA, whether it is used or not. */
+	if (MATCHES(fp, DW_OP_call_frame_cfa, DW_OP_bregx) && fp->ops[1].reg == REGISTER_FP &&
+	    !fp->ops[1].number)
+		rule.flags |= RULE_FP_SAVED_AT_FP;
+	else if (fp->nr_ops)
+		return none;
+	return rule;
+}
+
+/* Leaves out->saved alone. Returns where the rule ends. */
+static uint64_t read_frame(Dwarf_Frame *frame, struct cfi_rule *out)
+{
+	Dwarf_Addr start, end = 0;
+	struct cfi_expression fp;
+	bool is_signal = false;
+	Dwarf_Op *ops = NULL;
+	size_t count;
+	int return_register = dwarf_frame_info(frame, &start, &end, &is_signal);
+
+	if (dwarf_frame_cfa(frame, &ops, &count) || !count)
+		count = SIZE_MAX;
+	convert(ops, count, &out->cfa);
+	read_register(frame, REGISTER_FP, &fp);
+
+	bool is_root = read_register(frame, return_register, &out->return_address);
+
+	if (!out->return_address.nr_ops)
+		out->return_address =
+			(struct cfi_expression){ 1, { { DW_OP_regx, 0, REGISTER_RETURN } } };
+	if (is_signal || is_root)
+		out->compact = (struct unwind_rule){ is_signal ? RULE_SIGNAL : RULE_ROOT };
+	else
+		out->compact = compact(out, &fp);
+	return end;
+}
+
+static bool is_entry_routine(const struct cfi *cfi, uint64_t address)
+{
+	uint64_t entry = cfi->file->header.e_entry;
+
+	return entry && address - entry < ENTRY_ROUTINE_BYTES;
+}
+
+bool cfi_rule_at(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
+{
+	AUTO_FREE Dwarf_Frame *frame = frame_at(cfi, address);
+
+	*out = (struct cfi_rule){ .compact.kind = RULE_ROOT };
+	if (!frame)
+		return is_entry_routine(cfi, address);
+	read_frame(frame, out);
+	for (int i = 0; i < NR_CALLEE_SAVED; i++)
+		read_register(frame, callee_saved_registers[i], &out->saved[i]);
+	return true;
+}
+
+/* Where to look next after @address, which has no FDE. A miss only leaves more to user space. */
+static uint64_t end_of_gap(const struct cfi *cfi, uint64_t address)
+{
+	uint64_t entry = cfi->file->header.e_entry, before, after;
+
+	if (cfi->nr_starts && !cfi->debug_frame)
+		cfi_neighbours(cfi, address, &before, &after);
+	else
+		after = roundup(address + 1, FUNCTION_ALIGNMENT);
+	if (entry && address < entry + ENTRY_ROUTINE_BYTES)
+		after = MIN(after, address < entry ? entry : entry + ENTRY_ROUTINE_BYTES);
+	return after;
+}
+
+void cfi_rows_between(struct cfi *cfi, uint64_t start, uint64_t end, cfi_rows *out)
+{
+	for (uint64_t address = start, next; address < end; address = MAX(next, address + 1)) {
+		AUTO_FREE Dwarf_Frame *frame = frame_at(cfi, address);
+		struct cfi_rule rule;
+
+		rule.compact = (struct unwind_rule){ is_entry_routine(cfi, address) ? RULE_ROOT :
+										      RULE_NONE };
+		next = frame ? read_frame(frame, &rule) : end_of_gap(cfi, address);
+		if (!out->len || memcmp(&out->items[out->len - 1].rule, &rule.compact,
+					sizeof(rule.compact)) != 0)
+			vec_push(out, (struct cfi_row){ address, rule.compact });
+	}
+}

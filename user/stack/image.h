@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A file of code, or a stretch of anonymous code. Addresses are the file's own. Nothing here can
+ * hang: on a mount that may stall, each look at the file runs under a deadline.
+ */
+#pragma once
+
+#include "base/intern.h"
+#include "stack/cfi.h"
+#include "stack/python_build.h"
+#include "stack/source_lines.h"
+#include "stack/symbols.h"
+#include "target/space.h"
+
+/* How long the images may wait. */
+struct patience {
+	uint64_t deadline_ns; /* of a dump; 0 in a run, which allows each wait a while */
+	struct map stalled_until_ns; /* by device */
+};
+
+uint64_t patience_deadline(const struct patience *patience);
+
+struct image_segment {
+	uint64_t offset, size, address;
+};
+
+struct image {
+	uint32_t id;
+	char *path;
+	uint64_t device;
+	int error; /* why there is no file; -ETIMEDOUT may come later */
+	bool is_anonymous;
+	bool used; /* for images.c */
+	uint64_t used_ns;
+
+	/* The rest is private. */
+	struct patience *patience;
+	struct image_file *file;
+	bool can_stall, lines_timed_out, python_checked;
+	struct stat identity;
+	uint64_t base; /* of anonymous code */
+	VEC(struct image_segment) segments;
+	struct python_build python;
+	struct map rule_ids; /* by address */
+	struct intern rules;
+	struct map calls, roles; /* for walk.c and raw_stack.c to remember, by address */
+};
+
+/* Never NULL: see @error. It is found through @pid, or through @other_pid if that has gone. */
+struct image *image_open(uint32_t id, const struct mapping *mapping, uint32_t pid,
+			 uint32_t other_pid, struct patience *patience);
+void image_free(struct image *image);
+/* Whether the file has been written to, or deserves another try. */
+bool image_is_outdated(struct image *image);
+/* Give back the memory that can be had again. */
+void image_shed(struct image *image);
+
+/* What to subtract from an address in @mapping. */
+uint64_t image_bias(const struct image *image, const struct mapping *mapping);
+
+/* NULL without an FDE. Valid until image_shed(). */
+const struct cfi_rule *image_rule(struct image *image, uint64_t address);
+void image_rows(struct image *image, uint64_t start, uint64_t end, cfi_rows *out);
+
+/* Without a symbol, the name is "", and the start is that of the FDE, or 0. */
+void image_function(struct image *image, uint64_t address, struct symbol *out);
+/* At most PROLOGUE_BYTES. Returns how many there were. */
+size_t image_code(struct image *image, uint64_t address, uint8_t *out, size_t size);
+void image_source(struct image *image, uint64_t address, struct source_position *out);
+/* NULL unless it is a Python interpreter. */
+const struct python_build *image_python(struct image *image);

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT
+/* One image per file, opened when first needed and shared by all processes. */
+#pragma once
+
+#include "stack/image.h"
+
+/* A zeroed set is empty. */
+struct images {
+	struct map by_id, ids_by_file;
+	struct patience patience;
+	uint32_t last_id;
+};
+
+/* An address of a process, placed in its image. */
+struct location {
+	const struct mapping *mapping;
+	struct image *image; /* NULL: nothing executable is there */
+	uint64_t address; /* the image's own */
+};
+
+/* A process as it was at one moment. */
+struct view {
+	struct images *images;
+	const struct space *space;
+	uint64_t time_ns;
+};
+
+/* Valid until images_expire(). */
+struct image *images_get(struct images *images, const struct space *space,
+			 const struct mapping *mapping);
+struct location view_locate(const struct view *view, uint64_t address);
+/* Close the images that have been idle for long, and slim the others. */
+void images_expire(struct images *images);
+void images_free(struct images *images);

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: MIT
+/* Gives a raw stack its names, merges its parts in call order, and enters it in the report. */
+#pragma once
+
+#include "report/writer.h"
+#include "stack/jit_maps.h"
+#include "stack/kernel_symbols.h"
+#include "stack/python_code.h"
+#include "stack/raw_stack.h"
+
+enum naming {
+	NAME_FUNCTIONS, /* all addresses in a function give the same frame */
+	NAME_ADDRESSES,
+	NAME_SOURCE_LINES,
+};
+
+/* Set the first two fields and zero the rest. */
+struct namer {
+	struct report_writer *report;
+	enum naming naming;
+
+	struct codes codes;
+	struct jit_maps jit_maps;
+	struct kernel_symbols kernel_symbols;
+	/* Frame ids, which last as long as the report's segment. */
+	uint32_t segment;
+	struct map kernel_ids, python_ids, address_ids, function_ids;
+	VEC(uint32_t) ids;
+};
+
+/* The stack's id in the report. */
+uint32_t namer_stack_id(struct namer *namer, const struct view *view, const struct process *process,
+			const struct raw_stack *stack);
+void namer_free(struct namer *namer);

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* A target's memory, as pages that were copied earlier or are fetched on demand. */
+#pragma once
+
+#include "arch.h"
+#include "base/map.h"
+
+#define MEMORY_PAGE_BYTES 4096
+
+/* A zeroed one has no pages and fetches none. memory_read() is declared in arch.h. */
+struct memory {
+	uint32_t tid; /* to fetch through; 0: do not */
+	/* 0: the caller is under a deadline itself. Else fetches give up then, once and for all. */
+	uint64_t deadline_ns;
+	int error; /* why fetching was given up */
+	struct map pages;
+};
+
+void memory_add_page(struct memory *memory, uint64_t address, const void *data);
+/* Fetch a range in one go. */
+void memory_prefetch(struct memory *memory, uint64_t address, size_t size);
+void memory_free(struct memory *memory);

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT
+#include "target/space.h"
+
+#include <sys/sysmacros.h>
+
+#define DELETED_SUFFIX " (deleted)"
+
+struct space *space_new(uint32_t pid, uint64_t born_ns)
+{
+	return xmemdup(&(struct space){ .pid = pid, .born_ns = born_ns }, sizeof(struct space));
+}
+
+static struct mapping share(const struct mapping *mapping)
+{
+	mapping->file->references++;
+	return *mapping;
+}
+
+static void release(const struct mapping *mapping)
+{
+	if (!--mapping->file->references)
+		free(mapping->file);
+}
+
+struct space *space_fork(const struct space *parent, uint32_t pid, uint64_t born_ns)
+{
+	struct space *space = space_new(pid, born_ns);
+
+	space->parent_pid = parent->pid;
+	vec_reserve(&space->mappings, parent->mappings.len);
+	vec_foreach(mapping, &parent->mappings)
+		vec_push(&space->mappings, share(mapping));
+	return space;
+}
+
+void space_free(struct space *space)
+{
+	if (!space)
+		return;
+	vec_foreach(mapping, &space->mappings)
+		release(mapping);
+	space_forget_replaced(space, UINT64_MAX);
+	vec_free(&space->mappings);
+	free(space->annex);
+	free(space);
+}
+
+/* The index of the first mapping that ends after @address. */
+static size_t first_after(const struct space *space, uint64_t address)
+{
+	size_t low = 0, high = space->mappings.len;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (space->mappings.items[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static struct mapped_file *file_new(const struct mapping_source *source)
+{
+	bool is_anonymous = !*source->path || starts_with(source->path, "//anon");
+	const char *path = is_anonymous ? "[anon]" : source->path;
+	size_t len = strlen(path) - (ends_with(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
+	struct mapped_file *file = xcalloc(1, sizeof(*file) + len + 1);
+
+	file->references = 1;
+	file->device = source->device;
+	file->inode = source->inode;
+	memcpy(file->path, path, len);
+	return file;
+}
+
+static bool is_known(const struct mapping *old, const struct mapping *fresh)
+{
+	return old->start <= fresh->start && old->end >= fresh->end &&
+	       old->file->inode == fresh->file->inode && old->file->device == fresh->file->device &&
+	       streq(old->file->path, fresh->file->path) &&
+	       (!old->file->inode || old->start - old->offset == fresh->start - fresh->offset);
+}
+
+static void splice_mappings(struct space *space, size_t from, size_t to, const struct mapping *with,
+			    size_t count)
+{
+	size_t tail = space->mappings.len - to;
+
+	vec_reserve(&space->mappings, from + count + tail);
+	memmove(space->mappings.items + from + count, space->mappings.items + to,
+		tail * sizeof(*with));
+	memcpy(space->mappings.items + from, with, count * sizeof(*with));
+	space->mappings.len = from + count + tail;
+}
+
+const struct mapping *space_add(struct space *space, const struct mapping_source *source,
+				uint64_t time_ns)
+{
+	struct mapping fresh = { source->start, source->end, source->offset,
+				 time_ns,	0,	     file_new(source) };
+	size_t from = first_after(space, fresh.start), to = from, count = 0;
+	struct mapping *old = space->mappings.items, parts[3];
+
+	if (from < space->mappings.len && is_known(&old[from], &fresh)) {
+		release(&fresh);
+		return NULL;
+	}
+	while (to < space->mappings.len && old[to].start < fresh.end)
+		to++;
+	if (from < to && old[from].start < fresh.start) {
+		parts[count] = share(&old[from]);
+		parts[count++].end = fresh.start;
+	}
+
+	size_t at = from + count;
+
+	parts[count++] = fresh;
+	if (from < to && old[to - 1].end > fresh.end) {
+		parts[count] = share(&old[to - 1]);
+		parts[count].offset += fresh.end - parts[count].start;
+		parts[count++].start = fresh.end;
+	}
+	for (size_t i = from; i < to; i++) {
+		old[i].died_ns = time_ns;
+		vec_push(&space->replaced, old[i]);
+	}
+	splice_mappings(space, from, to, parts, count);
+	return &space->mappings.items[at];
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address, uint64_t time_ns)
+{
+	size_t at = first_after(space, address);
+
+	if (at == space->mappings.len || space->mappings.items[at].start > address)
+		return NULL;
+	if (space->mappings.items[at].born_ns > time_ns)
+		vec_foreach(old, &space->replaced)
+			if (address >= old->start && address < old->end && time_ns < old->died_ns)
+				return old;
+	return &space->mappings.items[at];
+}
+
+void space_forget_replaced(struct space *space, uint64_t before_ns)
+{
+	size_t kept = 0;
+
+	vec_foreach(old, &space->replaced) {
+		if (old->died_ns < before_ns)
+			release(old);
+		else
+			space->replaced.items[kept++] = *old;
+	}
+	space->replaced.len = kept;
+	if (!kept)
+		vec_free(&space->replaced);
+}
+
+bool maps_next_executable(char **rest, struct mapping_source *out)
+{
+	for (char *at; (at = strsep(rest, "\n"));) {
+		out->start = strtoull(at, &at, 16);
+		if (*at != '-')
+			continue;
+		out->end = strtoull(at + 1, &at, 16);
+		if (strnlen(at, 6) < 6 || at[3] != 'x' || out->end <= out->start)
+			continue;
+		out->offset = strtoull(at + 5, &at, 16);
+
+		unsigned int major = strtoul(at, &at, 16), minor = strtoul(at + !!*at, &at, 16);
+
+		out->device = makedev(major, minor);
+		out->inode = strtoull(at, &at, 10);
+		out->path = at + strspn(at, " ");
+		return true;
+	}
+	return false;
+}

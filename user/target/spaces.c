@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: MIT
+#include "target/spaces.h"
+
+#include "target/sideband.h"
+
+#define MAX_MAPS_BYTES (64 << 20)
+/* A burst of events wakes us once in this time. */
+#define COALESCE_NS (2 * NS_PER_MS)
+#define LINGER_NS NS_PER_S
+#define RESCAN_AFTER_TIMEOUT_NS (30 * NS_PER_S)
+
+#define NOTIFY(spaces, callback, ...)                \
+	vec_foreach(listener_, &(spaces)->listeners) \
+		if (listener_->callback)             \
+	listener_->callback(listener_->context, __VA_ARGS__)
+
+struct spaces {
+	struct map by_pid;
+	VEC(struct space_listener) listeners;
+	uint64_t deadline_ns;
+
+	struct sideband *sideband;
+	const struct targets *targets;
+	struct loop *loop;
+	struct loop_timer *pause;
+	uint64_t drained_ns, woken_ns, events;
+};
+
+struct spaces *spaces_new(void)
+{
+	return xcalloc(1, sizeof(struct spaces));
+}
+
+static void free_history(struct space *space)
+{
+	for (struct space *older; space; space = older) {
+		older = space->older;
+		space_free(space);
+	}
+}
+
+static void unwatch(struct spaces *spaces)
+{
+	vec_foreach(fd, sideband_fds(spaces->sideband))
+		loop_unwatch(spaces->loop, *fd);
+}
+
+void spaces_free(struct spaces *spaces)
+{
+	if (!spaces)
+		return;
+	if (spaces->sideband) {
+		unwatch(spaces);
+		loop_timer_set(spaces->pause, 0, 0);
+	}
+	sideband_close(spaces->sideband);
+	map_foreach(entry, &spaces->by_pid)
+		free_history(entry->pointer);
+	map_free(&spaces->by_pid);
+	vec_free(&spaces->listeners);
+	free(spaces);
+}
+
+void spaces_listen(struct spaces *spaces, struct space_listener listener)
+{
+	vec_push(&spaces->listeners, listener);
+}
+
+void spaces_set_deadline(struct spaces *spaces, uint64_t deadline_ns)
+{
+	spaces->deadline_ns = deadline_ns;
+}
+
+static struct space *begin(struct spaces *spaces, struct space *space, const struct space *parent)
+{
+	space->older = map_get_pointer(&spaces->by_pid, space->pid);
+	map_set_pointer(&spaces->by_pid, space->pid, space);
+	NOTIFY(spaces, begun, space, parent);
+	return space;
+}
+
+static void add_mapping(struct spaces *spaces, struct space *space,
+			const struct mapping_source *source, uint64_t time_ns)
+{
+	const struct mapping *mapping = space_add(space, source, time_ns);
+
+	if (mapping)
+		NOTIFY(spaces, mapped, space, mapping);
+}
+
+int spaces_scan(struct spaces *spaces, uint32_t pid, struct space **out)
+{
+	struct space *space = map_get_pointer(&spaces->by_pid, pid);
+	AUTO_BUFFER struct buffer maps = {};
+	struct mapping_source source;
+	uint64_t now_ns = clock_now_ns();
+	int err = proc_read(proc_live_thread(pid), "maps", MAX_MAPS_BYTES,
+			    spaces->deadline_ns ?: now_ns + TARGET_READ_TIMEOUT_NS, &maps);
+
+	space = space ?: begin(spaces, space_new(pid, 0), NULL);
+	space->scanned_ns = now_ns;
+	space->is_stale = err == -ETIMEDOUT;
+	if (space->is_stale)
+		space->scanned_ns += RESCAN_AFTER_TIMEOUT_NS;
+	/* Its exit may be past, and then no event will tell. */
+	space->ended_ns = now_ns;
+	for (char *rest = maps.data; maps_next_executable(&rest, &source);)
+		add_mapping(spaces, space, &source, 0);
+	*out = space;
+	return err;
+}
+
+static void on_fork(struct spaces *spaces, const struct sideband_event *event)
+{
+	const struct space *parent = map_get_pointer(&spaces->by_pid, event->parent_pid);
+	struct space *space;
+
+	if (parent && targets_contain(spaces->targets, event->pid)) {
+		space = begin(spaces, space_fork(parent, event->pid, event->time_ns), parent);
+		space->is_stale = parent->is_stale;
+	} else if (map_get(&spaces->by_pid, event->pid)) {
+		/* The pid is someone else's now. */
+		space = begin(spaces, space_new(event->pid, event->time_ns), NULL);
+		space->is_stale = true;
+	}
+}
+
+static void on_event(void *context, const struct sideband_event *event)
+{
+	struct spaces *spaces = context;
+	struct space *space = map_get_pointer(&spaces->by_pid, event->pid);
+
+	spaces->events++;
+	switch (event->kind) {
+	case SIDEBAND_MAP:
+		if (space && (!space->is_stale || targets_contain(spaces->targets, event->pid)))
+			add_mapping(spaces, space, &event->mapping, event->time_ns);
+		break;
+	case SIDEBAND_EXEC:
+		if (targets_contain(spaces->targets, event->pid))
+			begin(spaces, space_new(event->pid, event->time_ns), NULL)->parent_pid =
+				space ? space->parent_pid : 0;
+		break;
+	case SIDEBAND_FORK:
+		on_fork(spaces, event);
+		break;
+	case SIDEBAND_EXIT:
+		if (space)
+			space->ended_ns = event->time_ns;
+		break;
+	case SIDEBAND_LOST:
+		map_foreach(entry, &spaces->by_pid) {
+			space = entry->pointer;
+			space->is_stale = true;
+			space->ended_ns = event->time_ns;
+		}
+		break;
+	}
+}
+
+static void drain(struct spaces *spaces)
+{
+	spaces->drained_ns = clock_now_ns();
+	sideband_drain(spaces->sideband, spaces->drained_ns, on_event, spaces);
+}
+
+/* While events keep coming, a timer fetches them; only after a quiet spell does one wake us. */
+static void on_sideband(void *context)
+{
+	struct spaces *spaces = context;
+	uint64_t now_ns = clock_now_ns();
+	bool is_burst = now_ns - spaces->woken_ns < COALESCE_NS;
+
+	spaces->woken_ns = now_ns;
+	drain(spaces);
+	if (is_burst) {
+		unwatch(spaces);
+		loop_timer_set(spaces->pause, now_ns + COALESCE_NS, 0);
+	}
+}
+
+static void watch(struct spaces *spaces)
+{
+	vec_foreach(fd, sideband_fds(spaces->sideband))
+		loop_watch(spaces->loop, *fd, on_sideband, spaces);
+}
+
+static void on_pause_over(void *context)
+{
+	struct spaces *spaces = context;
+
+	/* Watching a perf event clears its readiness, so that comes before the last look. */
+	if (!spaces->events)
+		watch(spaces);
+	else
+		loop_timer_set(spaces->pause, clock_now_ns() + COALESCE_NS, 0);
+	spaces->events = 0;
+	drain(spaces);
+}
+
+int spaces_follow(struct spaces *spaces, struct loop *loop, const struct targets *targets)
+{
+	int err = sideband_open(&spaces->sideband);
+	pid_list pids = {};
+	struct space *space;
+
+	if (err)
+		return err;
+	spaces->loop = loop;
+	spaces->targets = targets;
+	spaces->pause = loop_timer_new(loop, on_pause_over, spaces);
+	targets_list(targets, &pids);
+	vec_foreach(pid, &pids)
+		if (*pid != (uint32_t)getpid())
+			spaces_scan(spaces, *pid, &space);
+	vec_free(&pids);
+	watch(spaces);
+	drain(spaces);
+	return 0;
+}
+
+struct space *spaces_get(struct spaces *spaces, uint32_t pid, uint64_t time_ns)
+{
+	if (spaces->sideband && time_ns > spaces->drained_ns)
+		drain(spaces);
+
+	struct space *space = map_get_pointer(&spaces->by_pid, pid);
+
+	if (!space || (space->is_stale && clock_now_ns() > space->scanned_ns))
+		spaces_scan(spaces, pid, &space);
+	while (space->older && space->born_ns > time_ns)
+		space = space->older;
+	return space;
+}
+
+bool spaces_is_current(const struct spaces *spaces, const struct space *space)
+{
+	return map_get_pointer(&spaces->by_pid, space->pid) == space;
+}
+
+void spaces_each(const struct spaces *spaces, void (*visit)(void *context, struct space *space),
+		 void *context)
+{
+	map_foreach(entry, &spaces->by_pid)
+		visit(context, entry->pointer);
+}
+
+static bool expire_space(struct map_entry *entry, void *context)
+{
+	uint64_t before_ns = clock_now_ns() - LINGER_NS;
+	struct space *space = entry->pointer;
+	struct spaces *spaces = context;
+	struct proc_status status;
+
+	space_forget_replaced(space, before_ns);
+	if (space->born_ns < before_ns) {
+		free_history(space->older);
+		space->older = NULL;
+	}
+	if (!space->ended_ns || space->ended_ns > before_ns)
+		return false;
+	if (proc_is_alive(space->pid)) {
+		/* Once the main thread is gone, no event will tell of the last one. */
+		if (proc_read_status(space->pid, &status) || status.state != 'Z')
+			space->ended_ns = 0;
+		return false;
+	}
+	NOTIFY(spaces, ended, space->pid);
+	free_history(space);
+	return true;
+}
+
+void spaces_expire(struct spaces *spaces)
+{
+	map_remove_if(&spaces->by_pid, expire_space, spaces);
+}

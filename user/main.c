@@ -4,10 +4,16 @@
 #include "base/version.h"
 #include "cli/commands.h"
 
+// clang-format off
 static const struct cli_command *const commands[] = {
-	&profile_command, &stats_command, &view_command,   &export_command, &status_command,
-	&profile_command, &stats_command, &export_command, &diff_command,   &status_command,
+	&profile_command,
+	&stats_command,
+	&view_command,
+	&export_command,
+	&diff_command,
+	&status_command,
 };
+// clang-format on
 
 static void print_help(FILE *out)
 {

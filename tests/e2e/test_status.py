@@ -4,9 +4,10 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
-from harness import XSYS, run, xsys
+from harness import XSYS, only_error, run, stats, xsys
 from running import AS_NOBODY
 
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c",
@@ -44,6 +45,21 @@ def test_missing_btf_is_named():
     found = checks(*WITHOUT_BTF, XSYS, status=1)
     assert (found["bpf"]["status"], found["btf"]["status"]) == ("ok", "unavailable")
     assert "CONFIG_DEBUG_INFO_BTF" in found["btf"]["remedy"]
+
+
+def test_a_copy_of_the_btf_serves_where_it_is_hidden():
+    shutil.copy("/sys/kernel/btf/vmlinux", "copy")
+    result = xsys("profile", "--btf=copy", "-o", "report", "find", "/sys/kernel/btf", "-type", "f",
+                  prefix=WITHOUT_BTF)
+    assert stats("report")["process"][0]["name"] == "find"
+    assert "vmlinux" not in result.stdout
+    assert re.search(r"tracepoints +ok", xsys("status", "--btf=copy", prefix=WITHOUT_BTF).stdout)
+
+
+def test_btf_of_something_else_is_refused():
+    run("clang", "-target", "bpf", "-g", "-c", "-xc", "-", "-o", "other", input="int other;")
+    for path, said in ("other", "another kernel"), (os.devnull, "neither BTF"), ("no", "No such"):
+        assert said in only_error(xsys("profile", f"--btf={path}", "true", status=1))
 
 
 def test_a_dropped_capability_fails_only_its_check():

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
+#include "cli/kernel_options.h"
 #include "cli/results.h"
 #include "cli/signals.h"
 #include "collect/session.h"
@@ -152,6 +153,7 @@ static int run(int argc, char **argv)
 		{ collect_options, &profile.arguments },
 		{ results_options, &profile.results },
 		{ selection_options, &profile.arguments.settings.selection },
+		{ kernel_options },
 	};
 	struct cli_operands operands;
 	int status = EXIT_USAGE;

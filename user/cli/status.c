@@ -4,7 +4,9 @@
 #include "base/supervisor.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
+#include "cli/kernel_options.h"
 #include "collect/session.h"
+#include "kernel/btf.h"
 #include "kernel/checks.h"
 #include "render/tables.h"
 
@@ -109,6 +111,10 @@ static void tabulate_for_people(struct table *table, const struct check *check)
 
 static int report_status(void *context)
 {
+	programs_route_log();
+	if (btf_provide())
+		return EXIT_FAILED;
+
 	bool is_json = *(unsigned int *)context == STATUS_JSON;
 	AUTO(checks_free) check_list checks = {};
 	AUTO(tables_free) struct tables tables = {};
@@ -127,10 +133,10 @@ static int report_status(void *context)
 static int run(int argc, char **argv)
 {
 	unsigned int format = STATUS_TEXT;
+	const struct cli_group groups[] = { { options_table, &format }, { kernel_options } };
 	struct cli_operands operands;
 
-	if (!cli_parse(&status_command, &(struct cli_group){ options_table, &format }, 1, argv,
-		       &operands))
+	if (!cli_parse(&status_command, groups, ARRAY_SIZE(groups), argv, &operands))
 		return operands.exit_status;
 	if (operands.count)
 		return log_fail(EXIT_USAGE, "status checks the host, and takes no '%s'",

@@ -3,7 +3,7 @@
 
 #include <sys/utsname.h>
 
-#include "kernel/programs.h"
+#include "kernel/features.h"
 #include "kernel/requirements.h"
 #include "kernel/trials.h"
 
@@ -130,7 +130,6 @@ bool checks_run(check_list *checks)
 {
 	struct utsname kernel;
 
-	programs_route_log();
 	uname(&kernel);
 	add(checks, "kernel", CHECK_OK, xasprintf("Linux %s %s", kernel.release, kernel.machine),
 	    NULL, NULL);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "kernel/btf.h"
 #include "kernel/requirements.h"
 #include "namespace.skel.h"
 
@@ -51,6 +52,11 @@ int programs_init(struct programs *programs, bool all_processes, uint32_t ring_b
 		.ring_bytes = ring_bytes,
 	};
 	programs_route_log();
+
+	int err = btf_provide();
+
+	if (err)
+		return err;
 	for (const struct requirement *need = requirements; need->name; need++)
 		if (!need->is_met())
 			return log_fail(-EPERM, "%s: %s", need->unmet, need->remedy);
@@ -60,9 +66,7 @@ int programs_init(struct programs *programs, bool all_processes, uint32_t ring_b
 	/* Several descriptors per CPU, and one per library of the targets. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-
-	int err = find_namespace(programs);
-
+	err = find_namespace(programs);
 	if (err)
 		log_error("cannot load a BPF program: %s; 'xsys status' says what is missing",
 			  strerror(-err));

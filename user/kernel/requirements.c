@@ -52,8 +52,8 @@ const struct requirement requirements[] = {
 	  "run it as the host's root, outside seccomp and user namespaces (docker run "
 	  "--privileged), on a kernel with CONFIG_BPF_SYSCALL" },
 	{ "btf", has_btf, "/sys/kernel/btf/vmlinux", "there is no /sys/kernel/btf/vmlinux",
-	  "boot a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys (docker run -v "
-	  "/sys/kernel/btf:/sys/kernel/btf:ro)" },
+	  "boot a kernel with CONFIG_DEBUG_INFO_BTF, or in a container that hides the file pass "
+	  "--btf, or docker run -v /sys/kernel/btf:/sys/kernel/btf:ro" },
 	{ "proc", proc_is_ours, "/proc shows this PID namespace",
 	  "/proc does not belong to this PID namespace",
 	  "mount its own, as 'unshare --mount-proc' does" },

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 BUILD ?= build
 PREFIX ?= /usr/local
+ZSH_COMPLETIONS ?= $(PREFIX)/share/zsh/site-functions
 CLANG ?= clang
 BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool || echo bpftool)
 PROTOC_C ?= protoc-c
@@ -29,11 +30,12 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(MESSAGES:=.o)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
 Q := $(if $(V),,@)
 step = $(Q)mkdir -p $(@D)$(if $(V),,; printf '  %-5s %s\n' $(1) $@)
 
-.PHONY: all test-tools unit-tests install uninstall clean print-%
+.PHONY: all test-tools unit-tests fuzzers install uninstall clean print-%
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -90,11 +92,39 @@ test-tools: $(TEST_TOOLS)
 unit-tests: $(UNIT_TESTS)
 	$(Q)set -e; for test in $^; do $$test; done
 
+# These need the compiler and sanitizers that tools/fuzz sets.
+$(FUZZERS): %: %.o $(BUILD)/libxsys.a
+	$(call step,LINK)
+	$(Q)$(CC) $(USER_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
+
+fuzzers: $(FUZZERS)
+
+# Every library but glibc's own is linked in.
+GLIBC_LIBS := -lm -ldl -lpthread -pthread
+$(BUILD)/portable/xsys: $(BUILD)/user/main.o $(BUILD)/libxsys.a
+	$(call step,LINK)
+	$(Q)$(CC) $(USER_LDFLAGS) -s -static-libgcc -o $@ $^ -Wl,-Bstatic -liberty \
+		$(filter-out $(GLIBC_LIBS),$(shell $(PKG_CONFIG) --static --libs $(PACKAGES))) \
+		-Wl,-Bdynamic $(GLIBC_LIBS)
+
+INSTALLED_PROGRAM = $(DESTDIR)$(PREFIX)/bin/xsys
+INSTALLED_MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/xsys.1
+INSTALLED_BASH = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/xsys
+INSTALLED_ZSH = $(DESTDIR)$(ZSH_COMPLETIONS)/_xsys
+DOCS = $(PREFIX)/share/doc/xsys
+
 install: all
-	install -D -m 755 $(BUILD)/xsys $(DESTDIR)$(PREFIX)/bin/xsys
+	install -D -m 755 $(BUILD)/xsys "$(INSTALLED_PROGRAM)"
+	page=$$(tools/packaging/man-page $(BUILD)/xsys "$(DOCS)") && \
+		printf '%s\n' "$$page" | install -D -m 644 /dev/stdin "$(INSTALLED_MAN_PAGE)"
+	install -D -m 644 tools/packaging/xsys.bash "$(INSTALLED_BASH)"
+	install -D -m 644 tools/packaging/xsys.zsh "$(INSTALLED_ZSH)"
+	install -D -m 644 -t "$(DESTDIR)$(DOCS)" LICENSE $(wildcard README.md)
+	install -D -m 644 -t "$(DESTDIR)$(DOCS)/docs" docs/*.md
 
 uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/xsys
+	rm -f "$(INSTALLED_PROGRAM)" "$(INSTALLED_MAN_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_ZSH)"
+	rm -rf "$(DESTDIR)$(DOCS)"
 
 clean:
 	rm -rf $(BUILD)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "running")
 
 import harness  # noqa: E402 (after the line above)
+import running  # noqa: E402
 
 
 def pytest_configure():
@@ -55,3 +57,9 @@ def public_directory(scratch_directory, monkeypatch):
         shutil.copy(harness.XSYS, os.path.join(directory, "xsys"))
         monkeypatch.chdir(directory)
         yield Path(directory)
+
+
+@pytest.fixture
+def terminal(spawn):
+    """Start a command on a terminal of its own."""
+    return functools.partial(running.Terminal, spawn)

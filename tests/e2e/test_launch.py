@@ -3,9 +3,7 @@
 
 import csv
 import os
-import pty
 import re
-import select
 import shutil
 import signal
 import socket
@@ -15,31 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT_S, XSYS, only_error, run, stats, xsys
+from harness import XSYS, only_error, run, stats, xsys
 from running import AS_NOBODY, NOBODY, UNDER_SUDO, finish, processes
 
 PROFILE = ["profile", "-r=memory", "-o", "report"]
-
-
-class Terminal:
-    """Runs xsys in the foreground of a terminal of its own."""
-
-    def __init__(self, spawn, *arguments, **variables):
-        self.master, slave = pty.openpty()
-        self.screen = ""
-        # In the new session, the first terminal to be opened becomes the controlling one.
-        self.process = spawn("sh", "-c", f'exec "$@" <>{os.ttyname(slave)} >&0 2>&0', "sh", XSYS,
-                             *arguments, stdin=slave,
-                             env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables})
-        os.close(slave)
-
-    def expect(self, pattern):
-        while not re.search(pattern, self.screen):
-            assert select.select([self.master], [], [], TIMEOUT_S)[0], self.screen
-            self.screen += os.read(self.master, 4096).decode(errors="replace")
-
-    def type(self, text):
-        os.write(self.master, text.encode())
 
 
 def test_stdin_and_arguments_reach_the_command():
@@ -62,26 +39,26 @@ def test_the_command_inherits_nothing_of_xsys():
     assert profiled.startswith(alone)
 
 
-def test_the_command_keeps_the_terminal(spawn):
-    terminal = Terminal(spawn, *PROFILE, "sh", "-c",
-                        'echo name?; read name </dev/tty; test -t 1 && echo "hello $name"; cat')
-    terminal.expect(r"name\?")
-    terminal.type("world\n")
-    terminal.expect("hello world")
-    terminal.type("\x03")
-    terminal.expect("Report: report.xsysrep")
-    finish(terminal.process)
-    assert "written" not in terminal.screen
+def test_the_command_keeps_the_terminal(terminal):
+    session = terminal(XSYS, *PROFILE, "sh", "-c",
+                       'echo name?; read name </dev/tty; test -t 1 && echo "hello $name"; cat')
+    session.expect(r"name\?")
+    session.type("world\n")
+    session.expect("hello world")
+    session.type("\x03")
+    session.expect("Report: report.xsysrep")
+    finish(session.process)
+    assert "written" not in session.screen
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
-def test_a_terminal_shows_progress(spawn, no_color):
-    terminal = Terminal(spawn, *PROFILE, "-p=600", f"--pid={spawn('cat').pid}", NO_COLOR=no_color)
-    terminal.expect(r"\r.*\[#+\.+\] \d+ s of 10 min, .* written")
-    terminal.type("\x03")
-    terminal.expect("Report: report.xsysrep")
-    finish(terminal.process)
-    assert bool(re.search(r"\x1b\[[\d;]*m", terminal.screen)) == (not no_color)
+def test_a_terminal_shows_progress(spawn, terminal, no_color):
+    session = terminal(XSYS, *PROFILE, "-p=600", f"--pid={spawn('cat').pid}", NO_COLOR=no_color)
+    session.expect(r"\r.*\[#+\.+\] \d+ s of 10 min, .* written")
+    session.type("\x03")
+    session.expect("Report: report.xsysrep")
+    finish(session.process)
+    assert bool(re.search(r"\x1b\[[\d;]*m", session.screen)) == (not no_color)
 
 
 def test_logs_are_plain_lines_on_stderr_and_quiet_drops_them(spawn):

@@ -24,23 +24,19 @@ const struct cli_option selection_options[] = {
 	{},
 };
 
-/* @keyword stands for @keyword_types. */
-static int add_types(const struct cli_value *value, enum collect_type first, enum collect_type last,
-		     const char *keyword, uint32_t keyword_types)
+/* The option's choices are the types from @first on, and last a word for @keyword_types. */
+static int add_types(const struct cli_value *value, enum collect_type first, uint32_t keyword_types)
 {
 	struct collect_settings *settings = &((struct collect_arguments *)value->field)->settings;
-	const char *choices[NR_COLLECT_TYPES + 2] = {};
-	size_t count = last - first + 1;
+	const char *const *choices = value->option->choices;
 	char *rest = value->text;
 
-	memcpy(choices, collect_type_names + first, count * sizeof(*choices));
-	choices[count] = keyword;
 	for (const char *item; (item = text_next_item(&rest));) {
 		int index = cli_choose(value->spelling, item, choices);
 
 		if (index < 0)
 			return index;
-		settings->types |= (size_t)index == count ? keyword_types : TYPE_BIT(first + index);
+		settings->types |= choices[index + 1] ? TYPE_BIT(first + index) : keyword_types;
 	}
 	return 0;
 }
@@ -48,27 +44,22 @@ static int add_types(const struct cli_value *value, enum collect_type first, enu
 static int set_resources(const struct cli_value *value)
 {
 	((struct collect_arguments *)value->field)->has_resources = true;
-	return add_types(value, COLLECT_CPU, COLLECT_DVPP, "all", RESOURCE_TYPES);
+	return add_types(value, COLLECT_CPU, RESOURCE_TYPES);
 }
 
 static int set_traces(const struct cli_value *value)
 {
 	((struct collect_arguments *)value->field)->has_traces = true;
-	return add_types(value, TRACE_CUDA, TRACE_SCHED, "none", 0);
+	return add_types(value, TRACE_CUDA, 0);
 }
 
 #define SETTING(name) offsetof(struct collect_arguments, settings.name)
 
 const struct cli_option collect_options[] = {
-	{ 'r', NULL, "TYPES",
-	  "What to collect, from cpu, offcpu, os, memory, link, power, aicore, dvpp and all; by "
-	  "default cpu,offcpu,os,memory",
-	  set_resources },
-	{ 't', "trace", "TRACES",
-	  "What to trace, from cuda, cublas, nccl, nvtx, acl, hccl, mstx, hggc, acblas, pccl, "
-	  "hgtx, "
-	  "hip, opencl, mpi, osrt, sched and none",
-	  set_traces },
+	{ 'r', NULL, "TYPES", "What to collect; by default cpu,offcpu,os,memory", set_resources,
+	  .choices = (const char *const[]){ RESOURCE_TYPE_NAMES, "all", NULL } },
+	{ 't', "trace", "TRACES", "What to trace", set_traces,
+	  .choices = (const char *const[]){ TRACE_TYPE_NAMES, "none", NULL } },
 	{ 'p', "duration", "TIME",
 	  "Stop after this long, and leave the target running; by default when it ends, or at "
 	  "Ctrl-C",

@@ -14,7 +14,7 @@
 #define HELP_WIDTH 100
 
 struct common_flags {
-	bool quiet, verbose, version, help;
+	bool quiet, verbose, version, help, list;
 };
 
 static const struct cli_option common_options[] = {
@@ -25,6 +25,8 @@ static const struct cli_option common_options[] = {
 	{ 0, "version", NULL, "Print the version", cli_set_flag,
 	  offsetof(struct common_flags, version) },
 	{ 'h', "help", NULL, "Print this help", cli_set_flag, offsetof(struct common_flags, help) },
+	/* For shell completion; without a help text, it is not shown. */
+	{ 0, "list-options", NULL, NULL, cli_set_flag, offsetof(struct common_flags, list) },
 	{},
 };
 
@@ -163,15 +165,35 @@ static void print_option(const struct cli_option *option)
 	print_wrapped(help.data, column);
 }
 
+/* A line "SPELLING:VALUE NAME:CHOICES:HELP" for each spelling. */
+static void list_option(const struct cli_option *option)
+{
+	AUTO_BUFFER struct buffer rest = {};
+
+	buffer_printf(&rest, "%s:", option->value_name ?: "");
+	for (size_t i = 0; option->choices && option->choices[i]; i++)
+		buffer_printf(&rest, "%s%s", i ? " " : "", option->choices[i]);
+	if (option->letter)
+		printf("-%c:%s:%s\n", option->letter, rest.data, option->help);
+	if (option->name)
+		printf("--%s:%s:%s\n", option->name, rest.data, option->help);
+}
+
+static void show_options(const struct parser *parser, void (*show)(const struct cli_option *))
+{
+	vec_foreach(group, &parser->groups)
+		for (const struct cli_option *option = group->options; option->set; option++)
+			if (option->help)
+				show(option);
+}
+
 static void print_help(const struct parser *parser)
 {
 	const struct cli_command *command = parser->command;
 
 	printf("%s.\n\nUsage: %s %s %s\n\nOptions:\n", command->summary, program_name(),
 	       command->name, command->usage);
-	vec_foreach(group, &parser->groups)
-		for (const struct cli_option *option = group->options; option->set; option++)
-			print_option(option);
+	show_options(parser, print_option);
 	printf("\nExamples:\n");
 	for (const char *line = command->examples; *line;) {
 		int len = (int)strcspn(line, "\n");
@@ -191,10 +213,11 @@ static int find_option(const struct parser *parser, const char *spelling, struct
 			if (is_long ? option->name && streq(option->name, nearest.typed) :
 				      option->letter == spelling[1]) {
 				out->option = option;
-				out->field = (char *)group->base + option->offset;
+				out->field = group->base ? (char *)group->base + option->offset :
+							   NULL;
 				return 0;
 			}
-			if (is_long && option->name)
+			if (is_long && option->name && option->help)
 				nearest_offer(&nearest, option->name);
 		}
 	}
@@ -260,10 +283,12 @@ bool cli_parse(const struct cli_command *command, const struct cli_group *groups
 	operands->exit_status = err ? EXIT_USAGE : EXIT_DONE;
 	if (!err && flags.help)
 		print_help(&parser);
+	else if (!err && flags.list)
+		show_options(&parser, list_option);
 	else if (!err && flags.version)
 		printf("%s %s\n", program_name(), XSYS_VERSION);
 	if (flags.quiet || flags.verbose)
 		log_set_level(flags.verbose ? LOG_DEBUG : LOG_ERROR);
 	vec_free(&parser.groups);
-	return !err && !flags.help && !flags.version;
+	return !err && !flags.help && !flags.version && !flags.list;
 }

@@ -2,11 +2,7 @@
 #include "collect/collector.h"
 #include "collect/host/host.h"
 
-const char *const collect_type_names[NR_COLLECT_TYPES] = {
-	"cpu",	  "offcpu", "os",   "memory", "link",	"power", "aicore", "dvpp",
-	"cuda",	  "cublas", "nccl", "nvtx",   "acl",	"hccl",	 "mstx",   "hggc",
-	"acblas", "pccl",   "hgtx", "hip",    "opencl", "mpi",	 "osrt",   "sched",
-};
+const char *const collect_type_names[NR_COLLECT_TYPES] = { RESOURCE_TYPE_NAMES, TRACE_TYPE_NAMES };
 
 const struct collector *const collectors[] = {
 	&cpu_collector,

@@ -33,6 +33,11 @@ enum collect_type {
 	NR_COLLECT_TYPES,
 };
 
+#define RESOURCE_TYPE_NAMES "cpu", "offcpu", "os", "memory", "link", "power", "aicore", "dvpp"
+#define TRACE_TYPE_NAMES                                                                           \
+	"cuda", "cublas", "nccl", "nvtx", "acl", "hccl", "mstx", "hggc", "acblas", "pccl", "hgtx", \
+		"hip", "opencl", "mpi", "osrt", "sched"
+
 #define TYPE_BIT(type) (UINT32_C(1) << (type))
 #define TYPE_RANGE(first, last) (TYPE_BIT((last) + 1) - TYPE_BIT(first))
 #define RESOURCE_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_DVPP)

@@ -207,6 +207,40 @@ const scenarios = {
     assert.ok(await distinctColours(page, TIMELINE) > 20);
   },
 
+  async hang(page) {
+    const { diagnosis, processes } = JSON.parse(run("export", "--format=json"));
+    const ranks = processes.filter(({ rank }) => rank !== null);
+    assert.deepEqual(diagnosis.suspect_ranks, [truth.rank]);
+    assert.match(await page.innerText(".diagnosis h2"), new RegExp(`Suspect: rank ${truth.rank}`));
+    assert.equal(await page.textContent(".reason"), diagnosis.reason);
+    assert.equal(await page.locator(".ranks button").count(), truth.ranks);
+
+    const colourOf = (locator) => locator.evaluate((e) => getComputedStyle(e).backgroundColor);
+    const branch = page.locator(".calls", { hasText: truth.function }), cells = ".ranks button";
+    assert.equal(await branch.locator(".set b").innerText(), `rank ${truth.rank}`);
+    assert.equal(await colourOf(branch.locator(".set")),
+      await colourOf(page.locator(cells).nth(truth.rank)));
+    assert.notEqual(await colourOf(branch.locator(".set")),
+      await colourOf(page.locator(cells).first()));
+    assert.ok((await page.innerText(".inspector .stack")).includes(truth.function));
+
+    await page.locator(cells).first().click();
+    const { threads } = ranks.find(({ rank }) => rank === 0);
+    for (const [index, { frames }] of threads.entries()) {
+      await page.getByLabel("Thread", { exact: true }).selectOption({ index });
+      const titles = await page.locator(".inspector li").evaluateAll((lines) =>
+        lines.map(({ title }) => title.split("\n")[0]));
+      assert.deepEqual(titles, frames.map((frame, depth) => frame.function ?? titles[depth]));
+    }
+    await press(page, "Every frame and thread");
+    const counts = await page.locator(".hang h2 small").allInnerTexts();
+    assert.equal(counts.reduce((total, text) => total + numberIn(text), 0),
+      processes.reduce((total, process) => total + process.threads.length, 0));
+    await checkThemes(page);
+    await press(page, "Overview");
+    assert.ok((await page.innerText(".findings")).includes(diagnosis.reason));
+  },
+
   async countersOnly(page) {
     assert.deepEqual(await page.getByRole("tab").allInnerTexts(), ["Overview", "Timeline"]);
     assertNear(seconds(await tile(page, "CPU time")), stats().process[0].cpu_s, 0.01);

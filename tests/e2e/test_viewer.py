@@ -84,3 +84,10 @@ def test_a_result_directory_has_a_page_even_with_only_counters():
     xsys("profile", "-r=os", "--", "timeout", "1", "sh", "-c", "while :; do :; done", status=124)
     (directory,) = Path().glob("xsys_profiling_result_*")
     browse("countersOnly", directory, directory / "report.html")
+
+
+@pytest.mark.full
+def test_a_hang_of_many_hosts():
+    Path("dumps").mkdir()
+    run(ROOT / "build/tests/tools/generate_dumps", "dumps", 512, 77)
+    browse("hang", "dumps", rank=77, ranks=512, function="Shards.__getitem__")

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "collect/facts.h"
 #include "render/dump.h"
+#include "render/export.h"
 #include "report/format.h"
 #include "report/merge.h"
 
@@ -145,7 +146,7 @@ int dumps_take(const struct dump_plan *plan, const pid_list *pids, struct memory
 	return err;
 }
 
-enum dump_file { STACKS_TEXT, STACKS_JSON, STACKS_2D, STACKS_3D, REPORT, STACKCORE };
+enum dump_file { STACKS_TEXT, STACKS_JSON, STACKS_2D, STACKS_3D, REPORT, PAGE, STACKCORE };
 
 struct directory {
 	const char *path;
@@ -169,6 +170,9 @@ static int write_file(const struct directory *directory, const char *name, enum 
 		render_dump_json(out, findings);
 	else if (kind == REPORT)
 		err = report_merge(findings->report, fileno(out), path);
+	else if (kind == PAGE)
+		err = html_format.write(out, findings->report,
+					&(struct export_options){ .path = path });
 	else if (kind == STACKCORE)
 		render_stackcore(out, &findings->snapshot, process);
 	else
@@ -207,7 +211,7 @@ static int fill_directory(const struct directory *directory)
 
 		err = err ?: write_file(directory, name, STACKCORE, *process);
 	}
-	return err;
+	return err ?: write_file(directory, "report.html", PAGE, NULL);
 }
 
 /* Another xsys may have taken this millisecond. */

@@ -62,9 +62,13 @@ export function kindRgb({ category, name, isWait }) {
   return /^(nvtx|mstx|hgtx)$/.test(category) ? rgb(`range ${name}`, name) : rgb(category, name);
 }
 
-/** The colour of the `index`th of several sets. @param {number} index */
+/**
+ * The colour of the `index`th set of ranks: cool, so that a suspect stands out.
+ * @param {number} index
+ */
 export function setRgb(index) {
-  return rgbOf([HUES[index % HUES.length], 58, 0]);
+  const hue = [215, 165, 255, 192, 120][index % 5];
+  return rgbOf([hue, index < 5 ? 52 : 30, 0.45 - index % 15 / 20]);
 }
 
 /** @param {number} colour */

@@ -13,8 +13,8 @@ import { placeOf } from "viewer/report.js";
 
 /** @param {Frame} frame */
 export function frameLine(frame) {
-  const { func, file, guessed } = frame;
-  return h("li", { className: func.kind, title: `${func.name}\n${file || func.module}` },
+  const { func, file, guessed, isPlumbing } = frame, className = isPlumbing ? "faint" : func.kind;
+  return h("li", { className, title: `${func.name}\n${file || func.module}` },
     swatch(css(rgb(func.kind))), func.short,
     h("span", "faint", ` ${placeOf(frame)}${guessed ? " (guessed)" : ""}`));
 }

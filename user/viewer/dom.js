@@ -17,9 +17,22 @@ export function h(tag, properties = "", ...children) {
   return element;
 }
 
-/** @param {Element} element @param {...Child} children */
+/** @param {Element} control */
+function labelOf(control) {
+  return control.ariaLabel ?? control.textContent;
+}
+
+/**
+ * A control that is replaced by its like keeps the focus.
+ * @param {Element} element @param {...Child} children
+ */
 export function fill(element, ...children) {
+  const focused = element.isConnected && element.querySelector(":focus");
   element.replaceChildren(...children.filter((child) => child !== false && child != null));
+  if (!focused) return;
+  /** @type {NodeListOf<HTMLElement>} */
+  const controls = element.querySelectorAll(focused.tagName);
+  [...controls].find((control) => labelOf(control) === labelOf(focused))?.focus();
 }
 
 /** @param {string} className @param {() => void} onclick @param {...Child} children */

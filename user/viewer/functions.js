@@ -45,7 +45,7 @@ export class FunctionsView {
   #shape = "flame";
   /** @type {Set<string>} kinds of frame */
   #hidden = new Set();
-  #byThread = false;
+  #options = { byThread: false, withPlumbing: false };
   #query = "";
   #order = { column: 1, descending: true };
   #selected = -1;
@@ -71,8 +71,8 @@ export class FunctionsView {
       this.#hidden.delete(func.kind);
       this.#query = (this.#search.value = func.name).toLowerCase();
     }
-    const key = [this.#state.filterKey, this.#offCpu, this.#shape, this.#byThread,
-      ...this.#hidden].join();
+    const key = [this.#state.filterKey, this.#offCpu, this.#shape,
+      ...Object.values(this.#options), ...this.#hidden].join();
     const changed = key !== this.#key;
     this.#key = key;
     if (changed) this.#compute();
@@ -84,7 +84,7 @@ export class FunctionsView {
     const { report } = this.#state, stacks = weighStacks(this.#state, this.#offCpu);
     /** @param {Frame} frame */
     const shows = (frame) => !this.#hidden.has(frame.func.kind);
-    this.#root = callTree(report, pathsOf(report, stacks, shows, this.#byThread),
+    this.#root = callTree(report, pathsOf(report, stacks, shows, this.#options),
       this.#shape === "bottom-up");
     this.#flat = tally(report, stacks, (frame) => shows(frame) && frame.func);
     this.#open = new Set();
@@ -99,7 +99,7 @@ export class FunctionsView {
   }
 
   #drawControls() {
-    const { funcs } = this.#state.report;
+    const { funcs } = this.#state.report, options = this.#options;
     /** @param {boolean} pressed @param {() => unknown} flip @param {...Child} label */
     const toggle = (pressed, flip, ...label) => h("button", {
       className: "toggle", ariaPressed: String(pressed), onclick: () => {
@@ -120,7 +120,11 @@ export class FunctionsView {
         .map(([kind, label]) => toggle(!this.#hidden.has(kind),
           () => this.#hidden.delete(kind) || this.#hidden.add(kind),
           swatch(css(rgb(kind))), label)),
-      toggle(this.#byThread, () => this.#byThread = !this.#byThread, "By thread"));
+      ...this.#shape === "flat" ? [] : [
+        toggle(options.withPlumbing, () => options.withPlumbing = !options.withPlumbing,
+          h("span", { title: "Callers such as the interpreter's own functions" }, "Plumbing")),
+        toggle(options.byThread, () => options.byThread = !options.byThread, "By thread"),
+      ]);
   }
 
   /** @param {boolean} fromTop */

@@ -2,9 +2,7 @@
 /** Arranges a thread's events and samples in lanes, within which nothing overlaps. */
 import { getOrAdd, lowerBound } from "viewer/arrays.js";
 
-/**
- * @import { Func, Report } from "viewer/report.js"
- */
+/** @import { Report } from "viewer/report.js" */
 
 const MAX_EVENT_LANES = 16;
 const MAX_STACK_LANES = 40;
@@ -96,9 +94,10 @@ export function sampleLane(report, thread) {
  */
 export function stackLanes(report, samples) {
   const stacks = [...new Set(samples.row.map((row) => report.samples.stack[row]))];
-  const whole = stacks.map((stack) => report.framesOf(stack).map(({ func }) => func).reverse());
+  const whole = stacks.map((stack) => report.framesOf(stack).filter((frame) => !frame.isPlumbing)
+    .map(({ func }) => func).reverse());
   const hasPython = whole.some((funcs) => funcs.some(({ kind }) => kind === "python"));
-  const paths = whole.map((funcs) => hasPython ? funcs.filter(isTelling) : funcs);
+  const paths = whole.map((funcs) => funcs.filter(({ kind }) => !hasPython || kind === "python"));
   const filled = paths.filter((funcs) => funcs.length);
   let shared = 0;
   while (filled.length && filled.every((funcs) => funcs[shared + 1] &&
@@ -119,9 +118,4 @@ export function stackLanes(report, samples) {
     });
   });
   return lanes;
-}
-
-/** Python, but not the plumbing of imports and of PyTorch's modules. @param {Func} func */
-function isTelling({ kind, name, module }) {
-  return kind === "python" && !module.startsWith("<frozen ") && !name.endsWith("_call_impl");
 }

@@ -6,6 +6,7 @@ import { button, fill, h, hideTooltip } from "viewer/dom.js";
 import { EventsView } from "viewer/events.js";
 import { basename, count, duration, moment, plural } from "viewer/format.js";
 import { FunctionsView } from "viewer/functions.js";
+import { HangView } from "viewer/hang.js";
 import { OverviewView } from "viewer/overview.js";
 import { loadReport } from "viewer/report.js";
 import { State } from "viewer/state.js";
@@ -17,11 +18,15 @@ import { TimelineView } from "viewer/timeline.js";
  * @import { View } from "viewer/state.js"
  */
 
+/** A longer menu would be slow to build and of no use. */
+const MAX_THREADS_IN_MENU = 5000;
+
 /** The views that have something to show. @param {State} state @param {Strip} strip */
 function availableViews(state, strip) {
-  const { head, samples, events, hasTimeline } = state.report;
+  const { head, samples, events, hasTimeline, dump } = state.report;
   /** @type {Map<string, () => View>} */
   const views = new Map();
+  if (dump) views.set("hang", () => new HangView(state.report, dump));
   views.set("overview", () => new OverviewView(state));
   if (hasTimeline)
     views.set("timeline", () => new TimelineView(state, (window) => strip.showWindow(window)));
@@ -35,7 +40,7 @@ function availableViews(state, strip) {
 function title(report) {
   const { hosts, head } = report, target = String(report.fact("target") ?? "");
   const name = (target.startsWith("/") ? basename(target) : target) ||
-    (head.dump ? "Stack dump" : "Profile");
+    (report.dump ? "Stack dump" : "Profile");
   const where = hosts.length === 1 ? hosts[0] : plural(hosts.length, "host");
   const when = new Date(head.startMs).toLocaleString("en-GB", { year: "numeric", month: "short",
     day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" });
@@ -53,7 +58,7 @@ function scopeMenu(state) {
   for (const rank of ranks.sort((a, b) => a - b))
     menu.append(new Option(`rank ${rank}`, `r${rank}`));
   processes.forEach(({ name, pid }, index) => {
-    const own = threadsOf.get(index) ?? [];
+    const own = threads.length <= MAX_THREADS_IN_MENU && threadsOf.get(index) || [];
     menu.append(h("optgroup", { label: report.processLabel(index) },
       new Option(`process ${name} ${pid}`, `p${index}`),
       ...own.length > 1 ? own.map((id) => new Option(report.threadLabel(id), `t${id}`)) : []));

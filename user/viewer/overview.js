@@ -2,7 +2,7 @@
 /** The Overview: findings, the top of each ranking, what was missed, and every summary table. */
 import { groupBy, sum } from "viewer/arrays.js";
 import { css, kindRgb, rgb } from "viewer/colours.js";
-import { card, definitions, fill, h, meter, swatch } from "viewer/dom.js";
+import { card, definitions, fill, h, meter, segmented, swatch } from "viewer/dom.js";
 import { eventLink, findings, functionLink, isThinned, summarise } from "viewer/findings.js";
 import { basename, bytes, count, duration, heading, percent, plural } from "viewer/format.js";
 import { placeOf } from "viewer/report.js";
@@ -101,15 +101,18 @@ function gaps(report) {
     : h("p", "faint", "Nothing: every source asked for was read, and no event was lost."));
 }
 
-/** @param {Report} report */
+/** One at a time, of the tables of `xsys stats`. @param {Report} report */
 function summaryTables({ head, hosts }) {
-  return head.tables.filter(({ name }) => !SHOWN_ELSEWHERE.includes(name)).map((table) => {
-    const section = h("details", { className: "card", open: table.name === "process" },
-      h("summary", "", heading(table.name), h("small", "",
-        [plural(table.length, "row"), table.caption].filter(Boolean).join(", "))));
-    section.append(statsTable(table, hosts.length === 1));
-    return section;
-  });
+  const tables = head.tables.filter(({ name }) => !SHOWN_ELSEWHERE.includes(name));
+  const element = h("section", "card tables");
+  /** @param {string} chosen */
+  const show = (chosen) => {
+    const table = tables.find(({ name }) => name === chosen) ?? tables[0];
+    fill(element, segmented(tables.map(({ name }) => [name, heading(name)]), table.name, show),
+      table.caption && h("p", "faint", table.caption), statsTable(table, hosts.length === 1));
+  };
+  show("process");
+  return element;
 }
 
 export class OverviewView {
@@ -124,15 +127,15 @@ export class OverviewView {
       h("h3", "", "The whole run"),
       h("div", "columns", card("Host and devices", null,
         definitions(notes(report, "facts", "fact", "value"))), gaps(report)),
-      ...summaryTables(report),
+      summaryTables(report),
       h("p", "faint", `Written by ${report.head.program} ${report.head.version}. ` +
         "This page is one file, and uses no network.")));
   }
 
   update() {
     const state = this.#state, summary = summarise(state), sentences = findings(state, summary);
-    const reason = state.report.head.dump?.diagnosis?.reason;
-    if (reason) sentences.unshift([h("b", "", reason)]);
+    const { dump } = state.report;
+    if (dump) sentences.unshift([h("b", "", dump.headline), `: ${dump.reason}.`]);
     fill(this.#chosen, state.report.hasTimeline && tiles(state, summary),
       sentences.length > 0 && card("Findings", state.range && "in the selected range",
         h("ul", "findings", ...sentences.map((parts) => h("li", "", ...parts)))),

@@ -216,7 +216,7 @@ function drawLabel({ context, ink, width, family }, track, y) {
  * @param {number} room
  */
 function drawPlot({ context, ink, width }, plot, [from, to], y, room) {
-  const scale = room / (plot.max - plot.min || 1), base = y + room + plot.min * scale;
+  const scale = room / (plot.ceiling - plot.min || 1), base = y + room + plot.min * scale;
   const columns = plot.columns(from, to, width - LABEL_WIDTH);
   context.fillStyle = css(rgb("native"));
   for (let x = 0, next = 1; x < columns.length; x = next++) {
@@ -228,8 +228,9 @@ function drawPlot({ context, ink, width }, plot, [from, to], y, room) {
     context.globalAlpha = 1;
     context.fillRect(LABEL_WIDTH + x, top - 0.5, next - x, 1.5);
   }
-  const prefix = plot.series.name === "cpu_s" ? "CPU " : "";
-  const text = `${prefix}≤ ${plot.format(plot.max)}`, length = context.measureText(text).width;
+  const prefix = plot.series.name === "cpu_s" ? "CPU, " : "";
+  const text = `${prefix}peak ${plot.format(plot.max)}`;
+  const length = context.measureText(text).width;
   context.fillStyle = ink.faint;
   context.fillText(text, width - length - 6, y + room - 7);
 }

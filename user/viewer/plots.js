@@ -13,13 +13,18 @@ export class Plot {
     const unit = 10 ** -series.decimals, isRate = series.kind === "counter";
     this.start = Float64Array.from(rows, (row) => points.time[row]);
     this.end = Float64Array.from(rows, (row) => points.time[row] + points.duration[row]);
-    this.value = Float64Array.from(rows, (row) =>
-      points.value[row] * unit * (isRate ? 1e9 / Math.max(points.duration[row], 1) : 1));
+    // A first or last reading can cover next to no time, which would make its rate a spike.
+    const usual = Float64Array.from(rows, (row) => points.duration[row]).sort()[rows.length >> 1];
+    this.value = Float64Array.from(rows, (row) => points.value[row] * unit *
+      (isRate ? 1e9 / Math.max(points.duration[row], usual / 4, 1e6) : 1));
     // A level holds until the next reading; a maximum, from when it was read.
     if (series.kind === "peak") this.start.set(this.end);
     if (!isRate) this.start.subarray(1).forEach((next, i) => this.end[i] = next);
     this.max = this.value.reduce((a, b) => Math.max(a, b), 0);
     this.min = this.value.reduce((a, b) => Math.min(a, b), 0);
+    // A share is drawn against the whole, so that 1% does not look like a full load.
+    const whole = series.name.endsWith("percent") ? 100 : isRate && series.name.endsWith("_s");
+    this.ceiling = Math.max(this.max, Number(whole));
   }
 
   /** @param {number} value */

@@ -59,20 +59,22 @@ export function tally(report, stacks, keyOf) {
 }
 
 /**
- * @param {Report} report @param {Weighted[]} stacks
- * @param {(frame: Frame) => boolean} shows @param {boolean} byThread
+ * Plumbing is left out only as a caller, so that every function keeps its self time.
+ * @param {Report} report @param {Weighted[]} stacks @param {(frame: Frame) => boolean} shows
+ * @param {{byThread: boolean, withPlumbing: boolean}} options
  * @returns {Path[]}
  */
-export function pathsOf(report, stacks, shows, byThread) {
-  const shown = report.frames.map((frame) => shows(frame) ? frame.func : null);
+export function pathsOf(report, stacks, shows, { byThread, withPlumbing }) {
+  const shown = report.frames.map((frame) => shows(frame) ? frame : null);
   /** @type {Map<number, Path>} */
   const paths = new Map();
   for (const { thread, stack, weight } of stacks) {
     getOrAdd(paths, stack + (byThread ? thread * report.stackFrame.length : 0), () => {
+      /** @type {Func[]} */
       const funcs = [];
       for (let node = stack; node; node = report.stackCaller[node]) {
-        const func = shown[report.stackFrame[node]];
-        if (func) funcs.push(func);
+        const frame = shown[report.stackFrame[node]];
+        if (frame && (withPlumbing || !frame.isPlumbing || !funcs.length)) funcs.push(frame.func);
       }
       if (byThread) funcs.push(report.func("thread", report.threadLabel(thread), ""));
       return { funcs: funcs.reverse(), weight: 0 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /** Decodes what user/render/html/payload.c wrote. Times are in ns since the report's start. */
 import { getOrAdd, rowsByOwner } from "viewer/arrays.js";
+import { readDump } from "viewer/dump.js";
 import { basename, shortName } from "viewer/format.js";
 
 /**
@@ -15,7 +16,7 @@ import { basename, shortName } from "viewer/format.js";
  * @typedef {{offered: number, kept: number, slot: number}} Reduction
  * @typedef {"native" | "kernel" | "python" | "cut" | "thread"} FrameKind
  * @typedef {{id: number, kind: FrameKind, name: string, short: string, module: string}} Func
- * @typedef {{func: Func, file: string, line: number, guessed: boolean}} Frame
+ * @typedef {{func: Func, file: string, line: number, guessed: boolean, isPlumbing: boolean}} Frame
  * @typedef {object} Head
  * @property {string} program
  * @property {string} version
@@ -28,14 +29,14 @@ import { basename, shortName } from "viewer/format.js";
  * @property {Kind[]} kinds
  * @property {string[]} strings
  * @property {Record<"samples" | "waits" | "events" | "points", Reduction>} reduction
- * @property {{diagnosis: {reason: string}} | null} dump
+ * @property {import("viewer/dump.js").Diagnosis | null} diagnosis
  */
 
 /** @type {FrameKind[]} */
 const FRAME_KINDS = ["native", "kernel", "python", "cut"];
 const FRAME_GUESSED = 1;
 
-class Varints {
+export class Varints {
   /** @param {Uint8Array} bytes @param {number} at */
   constructor(bytes, at) {
     this.bytes = bytes;
@@ -127,17 +128,20 @@ export class Report {
     this.samples = new Rows(input, head.threads.length);
     this.events = new Rows(input, head.threads.length);
     this.points = new Rows(input, head.series.length);
-    this.hosts = [...new Set(this.records("runs").map((run) => String(run.host)))];
+    this.dump = head.diagnosis && readDump(head.diagnosis, input, this.frames, head.strings);
+    const placed = [this.records("runs"), head.processes, head.series, this.dump?.processes ?? []];
+    this.hosts = [...new Set(placed.flat().map(({ host }) => String(host ?? "")))];
     this.hasTimeline = this.samples.length + this.events.length > 0 ||
-      (this.points.length > 0 && !head.dump);
+      (this.points.length > 0 && !this.dump);
   }
 
   /** @returns {Frame} */
   #readFrame() {
-    const [kind, flags, name, module, file, line] = this.#input.ids(6);
+    const [kind, flags, plumbing, name, module, file, line] = this.#input.ids(7);
     const { strings } = this.head;
     const func = this.func(FRAME_KINDS[kind], strings[name], strings[module]);
-    return { func, file: strings[file], line, guessed: Boolean(flags & FRAME_GUESSED) };
+    return { func, file: strings[file], line, guessed: Boolean(flags & FRAME_GUESSED),
+      isPlumbing: Boolean(plumbing) };
   }
 
   /** @param {FrameKind} kind @param {string} name @param {string} module */

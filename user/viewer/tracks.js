@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /** The timeline's tree: hosts, then processes by rank, then threads. Branches grow when opened. */
 import { groupBy, sum } from "viewer/arrays.js";
-import { heading } from "viewer/format.js";
+import { heading, plural } from "viewer/format.js";
 import { eventLanes, sampleLane, stackLanes } from "viewer/lanes.js";
 import { Plot, seriesLabel } from "viewer/plots.js";
 
@@ -98,10 +98,9 @@ function threadTrack(report, thread, showStacks) {
 
 /**
  * @param {Report} report @param {number} index @param {number[]} threads @param {number[]} series
- * @param {number} place among the processes shown
- * @param {number} processCount
+ * @param {{open: boolean, showStacks: boolean}} initially
  */
-function processTrack(report, index, threads, series, place, processCount) {
+function processTrack(report, index, threads, series, { open, showStacks }) {
   const { name, pid, rank, isRank } = report.head.processes[index];
   const { samples, events, head } = report;
   const cpu = series.find((id) => head.series[id].name === "cpu_s");
@@ -116,22 +115,22 @@ function processTrack(report, index, threads, series, place, processCount) {
     threads.sort((a, b) => weight(b) - weight(a));
     const rest = threads.slice(threads.length > THREADS_SHOWN + 1 ? THREADS_SHOWN : Infinity);
     const tracks = threads.slice(0, threads.length - rest.length).sort(byTid)
-      .map((thread) => threadTrack(report, thread, thread === threads[0] && !place));
+      .map((thread) => threadTrack(report, thread, showStacks && thread === threads[0]));
     if (rest.length) {
       tracks.push(new Track(`${rest.length} more threads`,
         { threads: rest, grow: () =>
           rest.sort(byTid).map((thread) => threadTrack(report, thread, false)) }));
     }
     if (others.length) {
-      tracks.push(new Track("counters", { note: String(others.length), open: !threads.length &&
-        processCount === 1, grow: () => others.map((id) => plotTrack(report, id)) }));
+      tracks.push(new Track("counters", { note: String(others.length),
+        grow: () => others.map((id) => plotTrack(report, id)) }));
     }
     return tracks;
   };
   return new Track(isRank ? `rank ${rank}` : name, {
     note: isRank ? `${name} ${pid}` : `${pid}${rank < 0 ? "" : ` of rank ${rank}`}`,
     plot: cpu === undefined ? null : new Plot(report, cpu),
-    isHeading: true, threads, grow, open: place < PROCESSES_OPEN,
+    isHeading: true, threads, grow, open,
   });
 }
 
@@ -146,33 +145,64 @@ function hostCounterTracks(report, series) {
   return [...groupBy(series, (id) => all[id].table)].map(([table, ids]) => {
     const instances = [...groupBy(ids, (id) => `${all[id].label} ${all[id].instance}`.trim())];
     return new Track(heading(table), {
+      note: instances.length > 1 ? String(instances.length) : "",
       grow: () => instances.flatMap(([instance, own]) => !instance ? plots(own)
         : [new Track(instance, { open: instances.length === 1, grow: () => plots(own) })]),
     });
   });
 }
 
-/** @param {State} state */
-export function buildTracks({ report, processes: inScope, threads: threadInScope }) {
-  const { processes, threads, series } = report.head;
+/**
+ * The tracks of each host's processes: the ranks in order, then the busiest. Beside a job that
+ * does the work, its shells and helpers are folded away.
+ * @param {State} state @param {Map<number, number[]>} seriesOf by process
+ */
+function processTracksByHost({ report, processes: inScope, threads: threadInScope }, seriesOf) {
+  const { processes, threads, series } = report.head, { samples, events, points } = report;
   const threadsOf = groupBy([...threads.keys()].filter((thread) => threadInScope[thread]),
     (thread) => threads[thread].process);
-  const seriesOf = groupBy(series.keys(), (id) => series[id].process);
-  const weights = processes.map((_, index) => sum(threadsOf.get(index) ?? [], (thread) =>
-    report.samples.byOwner[thread].length * 1e3 + report.events.byOwner[thread].length));
-  const shown = [...processes.keys()].filter((index) => inScope[index]).sort((a, b) =>
+  const weights = processes.map((_, index) => {
+    const cpu = seriesOf.get(index)?.find((id) => series[id].name === "cpu_s");
+    return cpu === undefined ? sum(threadsOf.get(index) ?? [], (thread) =>
+      samples.byOwner[thread].length || events.byOwner[thread].length)
+      : sum(points.byOwner[cpu], (row) => points.value[row]);
+  });
+  // As an unsigned number, the -1 of no rank comes last.
+  const order = [...processes.keys()].filter((index) => inScope[index]).sort((a, b) =>
     (processes[a].rank >>> 0) - (processes[b].rank >>> 0) ||
     Number(processes[b].isRank) - Number(processes[a].isRank) || weights[b] - weights[a]);
-  const tracks = shown.map((index, place) => processTrack(report, index, threadsOf.get(index) ?? [],
-    seriesOf.get(index) ?? [], place, shown.length));
+  const least = order.reduce((most, index) => Math.max(most, weights[index]), 0) / 100;
 
+  return new Map([...groupBy(order, (index) => processes[index].host)].map(([host, own]) => {
+    /** @param {number} index */
+    const matters = (index) =>
+      own.length <= 4 || processes[index].isRank || weights[index] >= least;
+    /** @param {number} index @param {number} place */
+    const trackOf = (index, place) => processTrack(report, index, threadsOf.get(index) ?? [],
+      seriesOf.get(index) ?? [], { open: matters(index) && place < PROCESSES_OPEN,
+        showStacks: index === order[0] });
+    const tracks = own.filter(matters).map(trackOf), rest = own.filter((index) => !matters(index));
+    if (rest.length) {
+      tracks.push(new Track(plural(rest.length, "quiet process"), { isHeading: true,
+        grow: () => rest.map(trackOf), threads: rest.flatMap((id) => threadsOf.get(id) ?? []) }));
+    }
+    return [host, tracks];
+  }));
+}
+
+/** @param {State} state */
+export function buildTracks(state) {
+  const { report, threads: threadInScope } = state, { series } = report.head;
+  const seriesOf = groupBy(series.keys(), (id) => series[id].process);
+  const tracks = processTracksByHost(state, seriesOf);
   const roots = report.hosts.flatMap((host) => {
-    const own = tracks.filter((_, i) => processes[shown[i]].host === host);
+    const own = tracks.get(host) ?? [];
     const counters = (seriesOf.get(-1) ?? []).filter((id) => series[id].host === host);
     if (counters.length) {
-      own.unshift(new Track("host counters", { isHeading: true, note: host,
+      const track = new Track("host counters", { isHeading: true, note: host,
         open: !report.samples.length && !report.events.length,
-        grow: () => hostCounterTracks(report, counters) }));
+        grow: () => hostCounterTracks(report, counters) });
+      own.splice(track.open ? own.length : 0, 0, track);
     }
     return report.hosts.length === 1 ? own : [new Track(host,
       { isHeading: true, open: true, grow: () => own, threads: own.flatMap((t) => t.threads) })];

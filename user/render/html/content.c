@@ -2,6 +2,8 @@
 #include "render/html/content.h"
 
 #include "analysis/frame_label.h"
+#include "analysis/frame_roles.h"
+#include "analysis/snapshot.h"
 
 /* @text must outlive @content, and not change. */
 static uint32_t string_id(struct page_content *content, const char *text)
@@ -42,7 +44,7 @@ static uint32_t thread_id(struct page_content *content, const struct thread *thr
 	return map_get(&content->thread_ids, thread->index);
 }
 
-static uint32_t frame_id(struct page_content *content, const struct frame *frame)
+uint32_t page_frame_id(struct page_content *content, const struct frame *frame)
 {
 	if (number_anew(&content->frame_ids, frame->index)) {
 		struct buffer *name = &content->scratch, *out = &content->frames;
@@ -51,6 +53,7 @@ static uint32_t frame_id(struct page_content *content, const struct frame *frame
 		frame_append_function(name, frame);
 		buffer_put_varint(out, frame->kind);
 		buffer_put_varint(out, frame->flags);
+		buffer_put_varint(out, frame_role_of(frame).is_plumbing);
 		buffer_put_varint(out, intern_add(&content->strings, name->data, name->len));
 		buffer_put_varint(out, string_id(content, frame_module(frame)));
 		buffer_put_varint(out, string_id(content, frame->file));
@@ -59,8 +62,8 @@ static uint32_t frame_id(struct page_content *content, const struct frame *frame
 	return map_get(&content->frame_ids, frame->index) - 1;
 }
 
-/* The empty stack is 0, and a caller is numbered before what it calls. */
-static uint32_t stack_id(struct page_content *content, const struct stack *stack)
+/* A caller is numbered before what it calls. */
+uint32_t page_stack_id(struct page_content *content, const struct stack *stack)
 {
 	const struct stack *fresh[MAX_STACK_DEPTH];
 	size_t count = 0;
@@ -74,7 +77,7 @@ static uint32_t stack_id(struct page_content *content, const struct stack *stack
 		number_anew(&content->stack_ids, fresh[count]->index);
 		id = content->stack_ids.len;
 		buffer_put_varint(&content->stacks, id - caller);
-		buffer_put_varint(&content->stacks, frame_id(content, fresh[count]->frame));
+		buffer_put_varint(&content->stacks, page_frame_id(content, fresh[count]->frame));
 	}
 	return id;
 }
@@ -137,7 +140,7 @@ static void on_sample(void *context, const struct sample *sample)
 	struct page_row row = { sample->time_ns, sample->period_ns, .count = 1 };
 
 	row.owner = thread_id(content, sample->thread);
-	row.stack = stack_id(content, sample->stack);
+	row.stack = page_stack_id(content, sample->stack);
 	page_rows_add_merging(&content->samples, &row);
 }
 
@@ -153,7 +156,7 @@ static void on_wait(void *context, const struct wait *wait)
 
 	row.owner = thread_id(content, wait->thread);
 	row.kind = kind_id(content, "wait", names[wait->kind], true);
-	row.stack = stack_id(content, wait->stack);
+	row.stack = page_stack_id(content, wait->stack);
 	row.args = args_id(content, args, wait->waker_tid ? 2 : !!*wait->waker);
 	page_rows_add_merging(&content->waits, &row);
 }
@@ -167,7 +170,7 @@ static void on_event(void *context, const struct event *event)
 	if (!page_rows_offer(&content->events, &row))
 		return;
 	row.owner = thread_id(content, event->thread);
-	row.stack = stack_id(content, event->stack);
+	row.stack = page_stack_id(content, event->stack);
 	row.args = args_id(content, event->args, event->nr_args);
 	page_rows_add_longest(&content->events, &row);
 }
@@ -179,11 +182,20 @@ static void on_process_dump(void *context, const struct process_dump *dump)
 	content->has_dump = true;
 }
 
+/* A dump in which no host answered has only notes. */
+static void on_note(void *context, const struct note *note)
+{
+	struct page_content *content = context;
+
+	content->has_dump |= note->kind == NOTE_UNAVAILABLE && streq(note->subject, NOTE_HOST);
+}
+
 int page_content_gather(struct report *report, struct page_content *content)
 {
 	const struct report_visitor visitor = {
 		.context = content,
 		.series = on_series,
+		.note = on_note,
 		.point = on_point,
 		.sample = on_sample,
 		.wait = on_wait,

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/version.h"
-#include "render/html/content.h"
+#include "render/html/dump.h"
 #include "render/json.h"
 
 #define MAX_TABLE_ROWS 2000
@@ -158,7 +158,6 @@ static json_t *describe(const struct page_content *content, const struct tables 
 				      describe_reduction(&content->waits), "events",
 				      describe_reduction(&content->events), "points",
 				      describe_reduction(&content->points)));
-	json_object_set_new(head, "dump", json_null());
 	return head;
 }
 
@@ -215,16 +214,22 @@ int page_payload_build(struct report *report, struct buffer *out)
 {
 	AUTO(page_content_free) struct page_content content = {};
 	AUTO(tables_free) struct tables tables = {};
+	AUTO_BUFFER struct buffer dump_body = {};
+	json_t *dump_head = json_null();
 	int err = stats_compute(report, &tables) ?: page_content_gather(report, &content);
 
+	if (!err && content.has_dump)
+		err = page_dump_build(report, &content, &dump_head, &dump_body);
 	if (err)
 		return err;
 
 	struct time_span span = span_of(report_catalog(report));
 	json_auto_t *head = describe(&content, &tables, span);
 
+	json_object_set_new(head, "diagnosis", dump_head);
 	json_dump_callback(head, append_json, out, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	buffer_append(out, "\n", 1);
 	put_body(out, &content, span.start_ns);
+	buffer_append(out, buffer_text(&dump_body), dump_body.len);
 	return 0;
 }

@@ -6,12 +6,14 @@
 
 // clang-format off
 static const struct cli_command *const commands[] = {
+	/* clang-format off */
 	&profile_command,
 	&stats_command,
 	&view_command,
 	&export_command,
 	&diff_command,
 	&status_command,
+	/* clang-format on */
 };
 // clang-format on
 

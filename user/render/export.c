@@ -2,9 +2,19 @@
 #include "render/export.h"
 
 const struct export_format *const export_formats[] = {
-	&folded_format, &pprof_format, &perfetto_format, &chrome_format,
-	&sqlite_format, &csv_format,   &html_format,	 NULL,
-	&folded_format, &csv_format, &html_format, &json_format, &dot_format, &text_format, NULL,
+	/* clang-format off */
+	&folded_format,
+	&pprof_format,
+	&perfetto_format,
+	&chrome_format,
+	&sqlite_format,
+	&csv_format,
+	&html_format,
+	&json_format,
+	&dot_format,
+	&text_format,
+	NULL,
+	/* clang-format on */
 };
 
 const char **export_format_names(void)

@@ -47,6 +47,19 @@ export function drawFitted(context, text, x, y, room) {
 }
 
 /**
+ * The same for a function's name, whose outer namespaces give way first.
+ * @param {CanvasRenderingContext2D} context @param {string} name
+ * @param {number} x @param {number} y @param {number} room
+ */
+export function drawFunctionName(context, name, x, y, room) {
+  const parts = room < 18 ? [] : name.split("::");
+  // A name such as Engine::call or Node::operator() means nothing without its class.
+  const least = parts.length && parts[parts.length - 1].length > 10 ? 1 : 2;
+  while (parts.length > least && context.measureText(parts.join("::")).width > room) parts.shift();
+  return drawFitted(context, parts.join("::"), x, y, room);
+}
+
+/**
  * Returns a function that has `draw` called once, before the next frame.
  * @param {() => void} draw
  */

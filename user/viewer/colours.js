@@ -53,7 +53,7 @@ export function rgb(family, member = "") {
   const [hue, saturation, shade] = TONES.get(family) ?? [HUES[hash(family) % HUES.length], 54, 0];
   if (!member) return rgbOf([hue, saturation, shade]);
   const chance = hash(member);
-  return rgbOf([hue + chance % 21 - 10, saturation, shade + (chance >> 5) % 9 / 10 - 0.4]);
+  return rgbOf([hue + chance % 13 - 6, saturation, shade + (chance >> 5) % 8 / 10 - 0.25]);
 }
 
 /** @param {import("viewer/report.js").Kind} kind */

@@ -41,6 +41,17 @@ export function button(className, onclick, ...children) {
 }
 
 /**
+ * Unlike a button, it is cut and wrapped as text is.
+ * @param {() => void} follow @param {string} text
+ */
+export function nameLink(follow, text) {
+  return h("a", { className: "name", href: "#", onclick: (event) => {
+    event.preventDefault();
+    follow();
+  } }, text);
+}
+
+/**
  * Buttons of which one is pressed.
  * @template {string} Value
  * @param {[Value, string][]} options

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /** What stands out in the range and scope, in sentences. Each states only what was measured. */
 import { getOrAdd, groupBy, sum } from "viewer/arrays.js";
-import { button, h } from "viewer/dom.js";
+import { h, nameLink } from "viewer/dom.js";
 import { eventsInView, totalsByKind } from "viewer/event_query.js";
 import { count, duration, number, percent, plural } from "viewer/format.js";
 import { tally, weighStacks } from "viewer/profile.js";
@@ -75,7 +75,7 @@ export function summarise(state) {
 
 /** @param {State} state @param {Func} func @param {boolean} offCpu */
 export function functionLink(state, func, offCpu) {
-  const link = button("name", () => state.set({ view: "functions" }, { func, offCpu }), func.short);
+  const link = nameLink(() => state.set({ view: "functions" }, { func, offCpu }), func.short);
   link.title = func.name;
   return link;
 }
@@ -89,7 +89,7 @@ const strong = (text) => h("b", "", text);
 function load(state, { cpu, runqueue, span }) {
   const used = sum(cpu.values(), Number) * 1e9, queued = sum(runqueue.values(), Number) * 1e9;
   return used > 0 && [`${plural(cpu.size, "process")} kept `,
-    strong(`${number(used / span)} cores`), " busy", ...queued > used / 10
+    strong(`${(used / span).toFixed(2)} cores`), " busy", ...queued > used / 10
       ? [", and waited ", strong(duration(queued)), " for a free one: the CPUs are contended."]
       : ["."]];
 }
@@ -157,7 +157,7 @@ export function isThinned({ head: { reduction: { events } } }) {
 
 /** @param {State} state @param {string} name */
 export function eventLink(state, name) {
-  return button("name", () => state.set({ view: "events" }, { search: name }), name);
+  return nameLink(() => state.set({ view: "events" }, { search: name }), name);
 }
 
 /** @param {State} state @param {Summary} summary */

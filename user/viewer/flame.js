@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /** A flame graph, with callers above what they call. A click zooms in. */
-import { beginDrawing, drawFitted, onNextFrame } from "viewer/canvas.js";
+import { beginDrawing, drawFitted, drawFunctionName, onNextFrame } from "viewer/canvas.js";
 import { css, rgb } from "viewer/colours.js";
 import { h, hideTooltip, showTooltip } from "viewer/dom.js";
 import { basename, percent } from "viewer/format.js";
@@ -80,7 +80,7 @@ export class Flame {
         context.fillRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1);
         context.fillStyle = ink.text;
         const middle = y + (ROW_HEIGHT - 1) / 2;
-        const used = drawFitted(context, func.short, x + 4, middle, width - 8);
+        const used = drawFunctionName(context, func.short, x + 4, middle, width - 8);
         context.globalAlpha *= 0.55;
         if (width - used > 110)
           drawFitted(context, basename(func.module), x + used + 12, middle, width - used - 16);

@@ -5,14 +5,16 @@ import { getOrAdd, lowerBound } from "viewer/arrays.js";
 /** @import { Report } from "viewer/report.js" */
 
 const MAX_EVENT_LANES = 16;
-const MAX_STACK_LANES = 40;
+const MAX_STACK_LANES = 14;
+/** A call seen on both sides of a gap of this many samples is drawn as one. */
+const BRIDGED_SAMPLES = 5;
 
 export class Lane {
   /** @type {number[]} */
   start = [];
   /** @type {number[]} */
   end = [];
-  /** @type {number[]} the event, or the first sample */
+  /** @type {number[]} the event, the sample, or the first stack seen */
   row = [];
   /** @type {number[]} the event's kind, or the function */
   what = [];
@@ -88,12 +90,33 @@ export function sampleLane(report, thread) {
 }
 
 /**
- * The sampled stacks over time, outermost on top: the Python frames if there are any. Frames that
- * every sample shares say nothing, so only the innermost of those is kept.
- * @param {Report} report @param {Lane} samples
+ * A thread's samples and waits in one lane, as their stacks.
+ * @param {Report} report @param {number} thread @param {Lane} sampled
  */
-export function stackLanes(report, samples) {
-  const stacks = [...new Set(samples.row.map((row) => report.samples.stack[row]))];
+function sightings({ samples, events, head }, thread, sampled) {
+  const waits = head.reduction.waits.slot ? []
+    : events.byOwner[thread].filter((row) =>
+      head.kinds[events.kind[row]].isWait && events.stack[row]);
+  const lane = new Lane("stack");
+  for (let i = 0, j = 0; i < sampled.row.length || j < waits.length;) {
+    const wait = waits[j];
+    if (j === waits.length || sampled.start[i] < events.time[wait]) {
+      lane.add(sampled.start[i], sampled.end[i], samples.stack[sampled.row[i]], 0);
+      i++;
+    } else {
+      lane.add(events.time[wait], events.time[wait] + events.duration[wait], events.stack[wait], 0);
+      j++;
+    }
+  }
+  return lane;
+}
+
+/**
+ * The frames worth a lane, outermost first: the Python ones if there are any. Of the callers that
+ * all stacks share, only the innermost is kept.
+ * @param {Report} report @param {number[]} stacks
+ */
+function tellingFrames(report, stacks) {
   const whole = stacks.map((stack) => report.framesOf(stack).filter((frame) => !frame.isPlumbing)
     .map(({ func }) => func).reverse());
   const hasPython = whole.some((funcs) => funcs.some(({ kind }) => kind === "python"));
@@ -102,19 +125,27 @@ export function stackLanes(report, samples) {
   let shared = 0;
   while (filled.length && filled.every((funcs) => funcs[shared + 1] &&
     funcs[shared + 1] === filled[0][shared + 1])) shared++;
-  const byStack = new Map(stacks.map((stack, i) =>
+  return new Map(stacks.map((stack, i) =>
     [stack, paths[i].slice(shared, shared + MAX_STACK_LANES)]));
+}
 
+/**
+ * A thread's stack over time, outermost on top.
+ * @param {Report} report @param {number} thread @param {Lane} sampled
+ */
+export function stackLanes(report, thread, sampled) {
+  const { start, end, row: stacks } = sightings(report, thread, sampled);
+  const funcsOf = tellingFrames(report, [...new Set(stacks)]);
+  const bridged = BRIDGED_SAMPLES * report.samples.duration[sampled.row[0]];
   /** @type {Lane[]} */
   const lanes = [];
-  samples.row.forEach((row, i) => {
-    const start = samples.start[i], end = samples.end[i];
-    let continues = i > 0 && start - samples.end[i - 1] < report.samples.duration[row] / 2;
-    byStack.get(report.samples.stack[row])?.forEach((func, depth) => {
+  stacks.forEach((stack, i) => {
+    let continues = start[i] - end[i - 1] < bridged;
+    funcsOf.get(stack)?.forEach((func, depth) => {
       const lane = lanes[depth] ??= new Lane("stack"), last = lane.end.length - 1;
-      continues &&= lane.what[last] === func.id && lane.end[last] === samples.end[i - 1];
-      if (continues) lane.end[last] = end;
-      else lane.add(start, end, row, func.id);
+      continues &&= lane.what[last] === func.id && lane.end[last] === end[i - 1];
+      if (continues) lane.end[last] = end[i];
+      else lane.add(start[i], end[i], stack, func.id);
     });
   });
   return lanes;

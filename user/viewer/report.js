@@ -147,7 +147,7 @@ export class Report {
   /** @param {FrameKind} kind @param {string} name @param {string} module */
   func(kind, name, module) {
     return getOrAdd(this.#funcsByKey, `${kind}\0${name}\0${module}`, () => {
-      const short = kind === "native" ? shortName(name) : name;
+      const short = kind === "native" ? shortName(name).replace(/^(.{150}).+/s, "$1…") : name;
       this.funcs.push({ id: this.funcs.length, kind, name, short, module });
       return this.funcs[this.funcs.length - 1];
     });

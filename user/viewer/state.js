@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /** What the reader has chosen. It is kept in the address, so that a link leads back to it. */
+import { clamp } from "viewer/canvas.js";
 
 /**
  * @import { Func, Report } from "viewer/report.js"
@@ -62,11 +63,12 @@ export class State {
   /** Takes what is valid in the address. @param {string[]} views the first is the default */
   restore(views) {
     const address = new URLSearchParams(location.hash.slice(1));
-    const [from, to] = (address.get("range") ?? "").split("_").map(Number);
+    const [from, to] = (address.get("range") ?? "").split("_")
+      .map((time) => clamp(Number(time), 0, this.report.duration));
     const event = Number(address.get("event") ?? -1);
     this.view = views.find((view) => view === address.get("view")) ?? views[0];
     this.set({
-      range: from < to && Number.isFinite(to - from) ? [from, to] : null,
+      range: from < to ? [from, to] : null,
       scope: address.get("scope") ?? "",
       event: event in this.report.events.time ? event : -1,
     }, { reveal: true });

@@ -11,6 +11,7 @@ import { LANE_HEIGHT, buildTracks, listTracks } from "viewer/tracks.js";
 
 /**
  * @import { Child } from "viewer/dom.js"
+ * @import { Lane } from "viewer/lanes.js"
  * @import { Range, State, Wish } from "viewer/state.js"
  * @import { Track } from "viewer/tracks.js"
  */
@@ -215,17 +216,17 @@ export class TimelineView {
         this.#layOut();
       } else if (!moved) {
         state.set({ event: lane?.holds === "events" ? lane.row[item] : -1 });
-        if (lane && lane.holds !== "events") this.#showSample(lane.row[item]);
+        if (lane && lane.holds !== "events") this.#showStack(lane, item);
       }
     });
   }
 
-  /** @param {number} row */
-  #showSample(row) {
-    const { report } = this.#state, { owner, time, stack } = report.samples;
-    fill(this.#details, detailsPanel(["Sample"],
-      [["thread", report.threadLabel(owner[row])], ["time", moment(time[row], 1e3)]],
-      report.framesOf(stack[row]), () => fill(this.#details)));
+  /** @param {Lane} lane of samples or stacks @param {number} item */
+  #showStack({ holds, row, what, start }, item) {
+    const { report } = this.#state;
+    const stack = holds === "samples" ? report.samples.stack[row[item]] : row[item];
+    fill(this.#details, detailsPanel([report.funcs[what[item]].short],
+      [["seen at", moment(start[item], 1e3)]], report.framesOf(stack), () => fill(this.#details)));
   }
 
   /** @param {PointerEvent} event */
@@ -244,7 +245,7 @@ export class TimelineView {
     } else if (lane) {
       const { short, module } = report.funcs[lane.what[item]];
       lines = [h("b", "", short), basename(module),
-        `about ${duration(lane.end[item] - lane.start[item])}, by samples`];
+        `about ${duration(lane.end[item] - lane.start[item])}`];
     } else if (track?.plot && !onLabel && !Number.isNaN(track.plot.at(time))) {
       lines = [h("b", "", track.plot.format(track.plot.at(time))),
         `${seriesLabel(track.plot.series)} at ${moment(time, Math.min(this.#nsPerPixel, 1e9))}`];

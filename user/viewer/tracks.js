@@ -85,7 +85,7 @@ function threadTrack(report, thread, showStacks) {
   const own = categories.has("sched") ? "sched" : "wait";
   const identity = { note: tid ? String(tid) : "", threads: [thread] };
   const sampled = { lanes: [samples], open: showStacks,
-    grow: () => [new Track("stacks", { lanes: stackLanes(report, samples) })] };
+    grow: () => [new Track("stacks", { lanes: stackLanes(report, thread, samples) })] };
   if (!categories.size) return new Track(name, { ...identity, ...sampled });
 
   const children = [...categories].filter(([category]) => category !== own)

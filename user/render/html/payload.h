@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * A report as user/viewer/report.js decodes it: a line of JSON, then frames, stacks, argument
- * lists, rows and a dump as varints. The page carries its own decoder, so this is no lasting format.
+ * lists, rows and a dump as varints. The page carries its own decoder, so this is no lasting
+ * format.
  */
 #pragma once
 

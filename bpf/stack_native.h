@@ -34,10 +34,11 @@ __noinline int find_mapping(__u64 address)
 		return false;
 		/* Unused slots start at the top of memory. */
 #pragma unroll
-	for (__u64 step = MAX_SPACE_MAPPINGS / 2; step; step /= 2)
+	for (__u64 step = MAX_SPACE_MAPPINGS / 2; step; step /= 2) {
 		at += if_at_most(space->mappings[(at + step) % MAX_SPACE_MAPPINGS].start, address,
 				 step);
-	OPAQUE(at);
+		OPAQUE(at);
+	}
 	scratch->mapping = space->mappings[at % MAX_SPACE_MAPPINGS];
 	return address - scratch->mapping.start < scratch->mapping.end - scratch->mapping.start;
 }

@@ -63,7 +63,11 @@ struct {
 static __always_inline void *scratch_word(struct scratch *scratch, __u64 index)
 {
 	OPAQUE(index);
-	return index <= MAX_WORDS ? &scratch->words[index] : NULL;
+	if (index > MAX_WORDS)
+		return NULL;
+	/* Or the address is worked out ahead of the check, and older verifiers see no bound. */
+	OPAQUE(index);
+	return &scratch->words[index];
 }
 
 /* A child that has only just been forked borrows its parent's. */

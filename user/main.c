@@ -12,6 +12,11 @@ static const struct cli_command *const commands[] = {
 	&view_command,
 	&export_command,
 	&diff_command,
+	&launch_command,
+	&start_command,
+	&stop_command,
+	&cancel_command,
+	&shutdown_command,
 	&status_command,
 	/* clang-format on */
 };

@@ -6,6 +6,11 @@
 
 extern const struct cli_command status_command;
 extern const struct cli_command profile_command;
+extern const struct cli_command launch_command;
+extern const struct cli_command start_command;
+extern const struct cli_command stop_command;
+extern const struct cli_command cancel_command;
+extern const struct cli_command shutdown_command;
 extern const struct cli_command stack_command;
 extern const struct cli_command collect_command;
 extern const struct cli_command stats_command;

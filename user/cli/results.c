@@ -86,15 +86,25 @@ int results_check(const struct results *results)
 	return results->pattern ? report_name_expand(results->pattern, 0, &path) : 0;
 }
 
+static char *resolve(const struct results *results, const char *path)
+{
+	if (!results->base || *path == '/')
+		return xstrdup(path);
+	return streq(path, ".") ? xstrdup(results->base) : xasprintf("%s/%s", results->base, path);
+}
+
 int results_create(struct results *results, unsigned int pid)
 {
-	int err = results->pattern ?
-			  report_name_expand(results->pattern, pid, &results->report_path) :
-			  output_make_result_directory(results->parent ?: ".", "profiling_result",
-						       "", &results->directory);
+	AUTO_FREE char *parent = resolve(results, results->parent ?: ".");
+	AUTO_FREE char *name = NULL;
+	int err = results->pattern ? report_name_expand(results->pattern, pid, &name) :
+				     output_make_result_directory(parent, "profiling_result", "",
+								  &results->directory);
 
 	if (err)
 		return err;
+	if (name)
+		results->report_path = resolve(results, name);
 	if (results->directory)
 		results->report_path = xasprintf("%s/report" REPORT_SUFFIX, results->directory);
 	return output_create(results->report_path, results->force, &results->fd);
@@ -168,4 +178,6 @@ void results_close(struct results *results)
 	cleanup_close(&results->fd);
 	free(results->directory);
 	free(results->report_path);
+	results->fd = -1;
+	results->directory = results->report_path = NULL;
 }

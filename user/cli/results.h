@@ -8,6 +8,7 @@ struct results {
 	const char *parent; /* --output */
 	const char *pattern; /* -o */
 	bool force;
+	const char *base; /* what they are relative to; NULL: the working directory */
 
 	char *directory; /* NULL with -o */
 	char *report_path;
@@ -29,7 +30,7 @@ int report_name_expand(const char *pattern, unsigned int pid, char **path);
 int results_check(const struct results *results);
 /* Make the report's file, and its directory. */
 int results_create(struct results *results, unsigned int pid);
-/* Remove them again, after a run that never began. */
+/* Remove them again, after a run that never began or was cancelled. */
 void results_discard(const struct results *results);
 /* Fill the directory from the finished report, and print the summary and the path. */
 int results_publish(const struct results *results);

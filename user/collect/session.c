@@ -26,6 +26,8 @@ struct session_private {
 	uint64_t pulses;
 	struct buffer reasons[NR_COLLECT_TYPES]; /* why each type is unavailable */
 	uint32_t opening_types;
+	uint64_t earlier_cpu_ns; /* spent before this was opened */
+	struct selection selection; /* the user's, but with a list of trees of its own */
 	bool running;
 };
 
@@ -147,9 +149,9 @@ static void log_missing_types(const struct session *session, enum log_level leve
 
 static int open_targets(struct session *session)
 {
-	const struct selection *selection = &session->settings->selection;
-	int err =
-		targets_open(&session->programs, selection, session->launch.pid, &session->targets);
+	uint32_t launched_pid = session->launch.ended ? 0 : session->launch.pid;
+	int err = targets_open(&session->programs, &session->private->selection, launched_pid,
+			       &session->targets);
 
 	if (err)
 		return log_fail(err,
@@ -164,19 +166,23 @@ static void record_revision(void *report, const struct process *process)
 	report_write_process(report, process);
 }
 
-int session_open(struct session *session, const struct collect_settings *settings)
+static void new_private(struct session *session, const id_ranges *trees)
 {
+	struct session_private *private = xcalloc(1, sizeof(*private));
+
+	private->selection = session->settings->selection;
+	private->selection.trees = (id_ranges){};
+	vec_foreach(tree, trees)
+		vec_push(&private->selection.trees, *tree);
+	session->private = private;
+}
+
+static int open_parts(struct session *session)
+{
+	const struct collect_settings *settings = session->settings;
 	bool whole_host = !settings->command && selection_is_empty(&settings->selection);
+	int err = programs_init(&session->programs, whole_host, ring_bytes(settings));
 
-	*session = (struct session){ .settings = settings };
-	session->private = xcalloc(1, sizeof(*session->private));
-
-	int err = selection_check(&settings->selection);
-
-	if (!err && settings->command)
-		err = launch_prepare(&session->launch, settings->command);
-	if (!err)
-		err = programs_init(&session->programs, whole_host, ring_bytes(settings));
 	if (!err && !whole_host)
 		err = open_targets(session);
 	if (err)
@@ -204,12 +210,46 @@ int session_open(struct session *session, const struct collect_settings *setting
 	return 0;
 }
 
+int session_open(struct session *session, const struct collect_settings *settings)
+{
+	*session = (struct session){ .settings = settings };
+	new_private(session, &settings->selection.trees);
+
+	int err = selection_check(&settings->selection);
+
+	if (!err && settings->command)
+		err = launch_prepare(&session->launch, settings->command);
+	return err ?: open_parts(session);
+}
+
+int session_reopen(struct session *session, const struct collect_settings *settings)
+{
+	struct launch launch = session->launch;
+	id_ranges trees = {};
+	pid_list pids = {};
+
+	/* Orphans can no longer be found from the root, so each target becomes a root. */
+	if (session->targets && (settings->command || settings->selection.trees.len))
+		targets_list(session->targets, &pids);
+	vec_foreach(pid, &pids)
+		vec_push(&trees, (struct id_range){ *pid, *pid });
+	session->launch = (struct launch){};
+	session_close(session);
+	*session = (struct session){ .settings = settings, .launch = launch };
+	new_private(session, &trees);
+	session->private->earlier_cpu_ns = clock_cpu_ns();
+	vec_free(&trees);
+	vec_free(&pids);
+	return open_parts(session);
+}
+
 static void record_health(struct session *session)
 {
 	static const struct metric lost = { "health", "lost_events" };
 	static const struct metric self_cpu = { "health", "self_cpu_s", .decimals = 6 };
 	static const struct metric bpf_cpu = { "health", "bpf_cpu_s", .decimals = 6 };
 	static const struct metric evicted = { "health", "evicted_code_pages" };
+	uint64_t cpu_ns = clock_cpu_ns() - session->private->earlier_cpu_ns;
 	bool is_baseline = !session->private->running;
 	struct program_stats stats = programs_stats(&session->programs);
 
@@ -218,7 +258,7 @@ static void record_health(struct session *session)
 	counters_total(session->counters, (struct counter_key){ &lost },
 		       is_baseline ? 0 : stats.lost_events + session->lost_events);
 	counters_total(session->counters, (struct counter_key){ &self_cpu },
-		       is_baseline ? 0 : clock_cpu_ns() / NS_PER_US);
+		       is_baseline ? 0 : cpu_ns / NS_PER_US);
 	counters_total(session->counters, (struct counter_key){ &bpf_cpu },
 		       is_baseline ? 0 : stats.cost_ns / NS_PER_US);
 	if (session->stacks)
@@ -250,7 +290,9 @@ static void flush(struct session *session)
 	uint64_t linger_ns = MAX(COUNTER_LINGER_NS, 3 * session->settings->interval_ns);
 	uint64_t now_ns = clock_now_ns();
 
-	record_health(session);
+	/* On standby too, what has ended is let go; the writer then has no file, and drops all. */
+	if (session->private->running)
+		record_health(session);
 	session->write_error = report_flush(session->report);
 	if (session->stacks)
 		stacks_expire(session->stacks);
@@ -276,6 +318,32 @@ static void on_pulse(void *context)
 		session->on_pulse(session->pulse_context);
 }
 
+static void prepare_loop(struct session *session)
+{
+	struct session_private *private = session->private;
+
+	if (private->pulse)
+		return;
+	if (!ring_attach(session->ring, &session->programs))
+		loop_watch(session->loop, ring_fd(session->ring), on_ring, session);
+	private->tick = loop_timer_new(session->loop, on_tick, session);
+	private->pulse = loop_timer_new(session->loop, on_pulse, session);
+}
+
+static int release_command(struct session *session)
+{
+	struct launch *launch = &session->launch;
+
+	return launch->pid && !launch->released ? launch_release(launch) : 0;
+}
+
+int session_stand_by(struct session *session)
+{
+	prepare_loop(session);
+	loop_timer_set(session->private->pulse, clock_now_ns() + PULSE_NS, PULSE_NS);
+	return release_command(session);
+}
+
 int session_start(struct session *session, int fd)
 {
 	struct session_private *private = session->private;
@@ -287,8 +355,9 @@ int session_start(struct session *session, int fd)
 	session->start_ns = clock_now_ns();
 	record_health(session);
 	private->running = true;
-	if (!ring_attach(session->ring, &session->programs))
-		loop_watch(session->loop, ring_fd(session->ring), on_ring, session);
+	private->pulses = 0;
+	session->newborn_pid = session->launch.released ? 0 : session->launch.pid;
+	prepare_loop(session);
 	vec_foreach(instance, &private->instances) {
 		const struct collector *collector = instance->collector;
 
@@ -308,11 +377,21 @@ int session_start(struct session *session, int fd)
 				strerror(-session->write_error));
 
 	/* In step, so that by default one wake-up serves both. */
-	private->tick = loop_timer_new(session->loop, on_tick, session);
-	private->pulse = loop_timer_new(session->loop, on_pulse, session);
 	loop_timer_set(private->tick, session->start_ns + interval_ns, interval_ns);
 	loop_timer_set(private->pulse, session->start_ns + PULSE_NS, PULSE_NS);
-	return session->launch.pid ? launch_release(&session->launch) : 0;
+	return release_command(session);
+}
+
+void session_request_start(struct session *session)
+{
+	session->start_requested = true;
+	loop_stop(session->loop);
+}
+
+void session_request_stop(struct session *session)
+{
+	session->stop_requested = true;
+	loop_stop(session->loop);
 }
 
 bool session_targets_ended(struct session *session)
@@ -356,13 +435,14 @@ void session_close(struct session *session)
 	vec_free(&private->instances);
 	for (int type = 0; type < NR_COLLECT_TYPES; type++)
 		buffer_free(&private->reasons[type]);
-	free(private);
 	stacks_free(session->stacks);
 	counters_free(session->counters);
 	report_writer_free(session->report);
 	processes_free(session->processes);
 	ring_free(session->ring);
 	targets_close(session->targets);
+	vec_free(&private->selection.trees);
+	free(private);
 	programs_deinit(&session->programs);
 	launch_close(&session->launch);
 	loop_free(session->loop);

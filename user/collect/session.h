@@ -22,9 +22,11 @@ struct session {
 	struct launch launch;
 	uint32_t types; /* those being collected */
 	uint64_t start_ns;
+	uint32_t newborn_pid; /* the command, if it runs only from the start on; else 0 */
 	uint64_t lost_events; /* in user space; collectors add to it */
 	int write_error; /* of the report's file */
 	bool stopping; /* this tick is the last */
+	bool start_requested, stop_requested; /* for whoever runs the loop */
 
 	/* Called a few times a second; may call loop_stop(). */
 	loop_callback *on_pulse;
@@ -38,11 +40,25 @@ struct session {
  * nothing can be collected. Follow it with session_close() in any case.
  */
 int session_open(struct session *session, const struct collect_settings *settings);
+/*
+ * For a late start: let the command run and follow the targets, but collect nothing yet. Then run
+ * session->loop, which pulses and drains the ring, until it is time for session_start().
+ */
+int session_stand_by(struct session *session);
 /* Begin to collect into @fd, which stays the caller's; then run session->loop. */
 int session_start(struct session *session, int fd);
 /* Stop collecting and finish the report. Returns the error of writing it. */
 int session_stop(struct session *session);
+/*
+ * Collectors run once. This replaces them, the loop and all else but the command and the targets,
+ * as if by session_open(). After a failure, only this or session_close() may follow.
+ */
+int session_reopen(struct session *session, const struct collect_settings *settings);
 void session_close(struct session *session);
+
+/* From any callback: stop the loop, so that whoever runs it starts or stops the collection. */
+void session_request_start(struct session *session);
+void session_request_stop(struct session *session);
 
 /* Whether the targets, and the command, have ended. Never true for the whole host. */
 bool session_targets_ended(struct session *session);

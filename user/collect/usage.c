@@ -95,7 +95,7 @@ static struct tracked_thread *track(struct usage *usage, const struct usage_reco
 
 	/* Of a thread that is older than the run, only what it uses from now on counts. */
 	if (record->start_ns < usage->session->start_ns &&
-	    record->identity.pid != (uint32_t)usage->session->launch.pid)
+	    record->identity.pid != usage->session->newborn_pid)
 		read_totals(&record->usage, (uint64_t[NR_TOTALS]){}, thread->totals);
 	free(map_get_pointer(&usage->threads, record->task));
 	map_set_pointer(&usage->threads, record->task, thread);

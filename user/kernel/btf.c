@@ -13,11 +13,12 @@
 #define BTF_DIRECTORY "/sys/kernel/btf"
 #define VMLINUX_BTF_ID 1
 
-static const char *btf_path;
+static char *btf_path;
 
 void btf_set_path(const char *path)
 {
-	btf_path = path;
+	free(btf_path);
+	btf_path = path ? xstrdup(path) : NULL;
 }
 
 /* Programs attach by type ids, so the BTF of another build would measure the wrong things. */

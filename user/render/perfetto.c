@@ -32,6 +32,7 @@ struct perfetto {
 	struct buffer packed;
 	struct intern strings[NR_STRING_TABLES];
 	struct map rows; /* by task and category */
+	struct map sampled_ns; /* by CPU */
 	VEC(uint64_t) task_uuids, plot_uuids;
 	VEC(bool) has_frame, has_stack;
 	uint64_t last_uuid;
@@ -289,6 +290,7 @@ static void on_sample(void *context, const struct trace_task *thread, const stru
 {
 	Perfetto__PerfSample message = PERFETTO__PERF_SAMPLE__INIT;
 	Perfetto__Packet packet = PERFETTO__PACKET__INIT;
+	struct map *sampled_ns = &((struct perfetto *)context)->sampled_ns;
 	bool in_kernel = sample->stack && sample->stack->frame->kind == FRAME_KERNEL;
 
 	message.where_case = PERFETTO__PERF_SAMPLE__WHERE_CPU;
@@ -297,6 +299,9 @@ static void on_sample(void *context, const struct trace_task *thread, const stru
 	message.tid = thread->id;
 	message.cpu_mode = in_kernel ? MODE_KERNEL : MODE_USER;
 	message.callstack_iid = callstack_iid(context, sample->stack);
+	/* Perfetto plots this for each CPU, as the clock that drove the sampling. */
+	message.timebase_count = map_get(sampled_ns, sample->cpu) + sample->period_ns;
+	map_set(sampled_ns, sample->cpu, message.timebase_count ?: 1);
 	packet.timestamp = sample->time_ns;
 	packet.perf_sample = &message;
 	packet.sequence_flags = NEEDS_STATE;
@@ -329,6 +334,7 @@ static int write_perfetto(FILE *out, struct report *report, const struct export_
 	map_foreach(entry, &perfetto.rows)
 		vec_free(&((struct row_of_lanes *)entry->pointer)->lanes);
 	map_free_all(&perfetto.rows);
+	map_free(&perfetto.sampled_ns);
 	buffer_free(&perfetto.packed);
 	vec_free(&perfetto.task_uuids);
 	vec_free(&perfetto.plot_uuids);

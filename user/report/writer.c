@@ -16,6 +16,8 @@
 #define SEGMENT_MAX_BYTES (16 << 20)
 #define BYTES_PER_DEFINITION 48
 #define MAX_KEPT_NOTES 1024
+/* What a limit leaves for the notes that end a file. */
+#define ENDING_BYTES (8 << 10)
 
 struct kept_note {
 	enum note_kind kind;
@@ -24,7 +26,8 @@ struct kept_note {
 
 struct report_writer {
 	int fd, error;
-	uint64_t file_bytes;
+	uint64_t file_bytes, max_bytes, largest_chunk_bytes;
+	bool ending, overflowed;
 	char *host;
 	ZSTD_CCtx *compressor;
 	uint64_t wall_offset_ns;
@@ -221,6 +224,14 @@ static void begin_chunk(struct report_writer *writer)
 	put_record(writer, RECORD_CHUNK, fields->data, fields->len);
 }
 
+static bool has_room(const struct report_writer *writer, uint64_t bytes)
+{
+	uint64_t reserved = writer->ending ? 0 : ENDING_BYTES;
+
+	return !writer->max_bytes ||
+	       (!writer->overflowed && writer->file_bytes + bytes + reserved <= writer->max_bytes);
+}
+
 static int compress_and_write(struct report_writer *writer)
 {
 	const struct buffer *records = &writer->records;
@@ -233,6 +244,11 @@ static int compress_and_write(struct report_writer *writer)
 		return -ENOMEM;
 	if (MAX(size, records->len) > MAX_CHUNK_BYTES)
 		return -EMSGSIZE;
+	writer->overflowed = !has_room(writer, sizeof(writer->header) + size);
+	if (writer->overflowed)
+		return 0;
+	writer->largest_chunk_bytes =
+		MAX(writer->largest_chunk_bytes, sizeof(writer->header) + size);
 	writer->header.packed_bytes = size;
 	writer->header.unpacked_bytes = records->len;
 	writer->file_bytes += sizeof(writer->header) + size;
@@ -296,6 +312,8 @@ static bool segment_is_full(const struct report_writer *writer)
 static void begin_file(struct report_writer *writer, int fd)
 {
 	writer->fd = fd;
+	writer->ending = writer->overflowed = false;
+	writer->largest_chunk_bytes = 0;
 	writer->error = chunk_write_file_header(fd);
 	writer->file_bytes = sizeof(struct report_header);
 	begin_segment(writer);
@@ -342,8 +360,23 @@ int report_flush(struct report_writer *writer)
 	return writer->error;
 }
 
+static void make_room_to_end(struct report_writer *writer)
+{
+	report_flush(writer);
+	writer->ending = true;
+	if (!writer->overflowed)
+		return;
+	/* The dropped chunks held definitions, and maybe notes. */
+	writer->overflowed = false;
+	begin_segment(writer);
+	report_write_note(writer, NOTE_WARNING, "size limit",
+			  "the last records did not fit, so the end of the run is missing");
+}
+
 int report_finish(struct report_writer *writer)
 {
+	if (writer->max_bytes)
+		make_room_to_end(writer);
 	put_points(writer);
 	put_record(writer, RECORD_END, NULL, 0);
 	return report_flush(writer);
@@ -365,6 +398,16 @@ uint32_t report_segment(const struct report_writer *writer)
 uint64_t report_file_bytes(const struct report_writer *writer)
 {
 	return writer->file_bytes;
+}
+
+void report_set_limit(struct report_writer *writer, uint64_t max_bytes)
+{
+	writer->max_bytes = max_bytes;
+}
+
+bool report_is_full(const struct report_writer *writer)
+{
+	return !has_room(writer, 2 * writer->largest_chunk_bytes);
 }
 
 static void write_fields(struct report_writer *writer, enum record_type type,

@@ -27,6 +27,13 @@ int report_finish(struct report_writer *writer);
 int report_switch_file(struct report_writer *writer, int fd);
 uint32_t report_segment(const struct report_writer *writer);
 uint64_t report_file_bytes(const struct report_writer *writer);
+/*
+ * Keep each file within @max_bytes (0: any size). Finish it once it is full: from the first chunk
+ * that does not fit, all records are dropped, and only the notes are added at the end.
+ */
+void report_set_limit(struct report_writer *writer, uint64_t max_bytes);
+/* Whether two more chunks, like the largest so far, would not fit. */
+bool report_is_full(const struct report_writer *writer);
 
 uint32_t report_frame_id(struct report_writer *writer, const struct frame *frame);
 /* @frame_ids run innermost first. An empty stack has id 0. */

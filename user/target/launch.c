@@ -157,6 +157,7 @@ int launch_release(struct launch *launch)
 		 MSG_NOSIGNAL) < 0 ||
 	    recv(control_fd, &err, sizeof(err), 0) < 0)
 		err = -errno;
+	launch->released = !err;
 	if (err)
 		log_error("cannot run %s: %s%s", launch->path, strerror(-err),
 			  err == -ENOENT ? " (its interpreter is missing)" : "");

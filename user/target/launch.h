@@ -10,7 +10,7 @@ struct launch {
 	char *path; /* of the program */
 	pid_t pid; /* 0: nothing was launched */
 	int control_fd;
-	bool ended;
+	bool released, ended;
 	int exit_status; /* as a shell gives it */
 	struct buffer variables;
 };

@@ -72,6 +72,13 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.o
 	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/$*.linked.o name $*_bpf >$@
 
 # Each file of the viewer becomes { "name", "text" }, so that building needs no Node.
+$(BUILD)/generated/syscall_names.h:
+	$(call step,GEN)
+	$(Q)echo '#include <asm/unistd.h>' | $(CC) -dM -E - | \
+		sed -n '/__NR_syscalls/d; s/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' | sort >$@
+
+$(BUILD)/user/target/syscalls.o: $(BUILD)/generated/syscall_names.h
+
 $(BUILD)/generated/viewer_assets.h: $(sort $(wildcard $(addprefix user/viewer/*.,html css js)))
 	$(call step,EMBED)
 	$(Q)for file in $^; do echo "{ \"$${file##*/}\","; \

@@ -4,10 +4,11 @@
 #include "base/version.h"
 #include "cli/commands.h"
 
-// clang-format off
 static const struct cli_command *const commands[] = {
 	/* clang-format off */
 	&profile_command,
+	&stack_command,
+	&collect_command,
 	&stats_command,
 	&view_command,
 	&export_command,
@@ -20,7 +21,6 @@ static const struct cli_command *const commands[] = {
 	&status_command,
 	/* clang-format on */
 };
-// clang-format on
 
 static void print_help(FILE *out)
 {

@@ -40,6 +40,20 @@
 	for (__auto_type item = (vec)->items; (item) && (item) < (vec)->items + (vec)->len; \
 	     (item)++)
 
+/* How many of the indexes below @count pass @test, if those that do come first. */
+#define COUNT_LEADING(count, index, test)                         \
+	({                                                        \
+		size_t low_ = 0, high_ = (count);                 \
+		while (low_ < high_) {                            \
+			size_t index = low_ + (high_ - low_) / 2; \
+			if (test)                                 \
+				low_ = index + 1;                 \
+			else                                      \
+				high_ = index;                    \
+		}                                                 \
+		low_;                                             \
+	})
+
 #define vec_sort(vec, compare) \
 	((vec)->len ? qsort((vec)->items, (vec)->len, vec_item_size(vec), compare) : (void)0)
 

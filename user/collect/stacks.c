@@ -21,10 +21,10 @@ static bool may_be_python(const struct space *space, const struct mapping *mappi
 
 static void tell_of_python(struct stacks *stacks, const struct space *space)
 {
-	const struct python_annex *python = space->annex;
+	const struct python_build *python = space->annex;
 
-	if (stacks->teacher && python && python->build.process.runtime)
-		teacher_set_python(stacks->teacher, space->pid, &python->build.process);
+	if (stacks->teacher && python && python->process.runtime)
+		teacher_set_python(stacks->teacher, space->pid, &python->process);
 }
 
 /* Of two interpreters in a process, the first is the one that runs: its symbols win. */
@@ -37,10 +37,10 @@ static void check_for_python(struct stacks *stacks, struct space *space,
 	if (!build)
 		return;
 
-	struct python_annex *python = space->annex = xmemdup(build, sizeof(*build));
+	struct python_build *python = space->annex = xmemdup(build, sizeof(*build));
 
-	if (python->build.process.runtime)
-		python->build.process.runtime += image_bias(image, mapping);
+	if (python->process.runtime)
+		python->process.runtime += image_bias(image, mapping);
 	tell_of_python(stacks, space);
 }
 
@@ -49,7 +49,7 @@ static void on_begun(void *context, struct space *space, const struct space *par
 	struct stacks *stacks = context;
 
 	if (parent && parent->annex)
-		space->annex = xmemdup(parent->annex, sizeof(struct python_annex));
+		space->annex = xmemdup(parent->annex, sizeof(struct python_build));
 	if (stacks->teacher)
 		teacher_begin_space(stacks->teacher, space->pid, parent ? parent->pid : 0);
 	jit_maps_forget(&stacks->namer.jit_maps, space->pid);

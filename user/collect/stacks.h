@@ -8,13 +8,10 @@
 #include "target/processes.h"
 #include "target/spaces.h"
 
-/* A space's annex, if its process is a Python. */
-struct python_annex {
-	struct python_build build; /* with the runtime's address in the process */
-};
-
 struct stacks {
-	struct spaces *spaces; /* listen to it for the libraries that targets map */
+	/* Listen to it for what targets map. A Python's annex is its struct python_build,
+	 * relocated. */
+	struct spaces *spaces;
 	struct images images;
 	struct namer namer;
 

@@ -62,16 +62,8 @@ static uint64_t start_at(const struct cfi *cfi, size_t index)
 
 void cfi_neighbours(const struct cfi *cfi, uint64_t address, uint64_t *before, uint64_t *after)
 {
-	size_t low = 0, high = cfi->nr_starts;
+	size_t low = COUNT_LEADING(cfi->nr_starts, i, start_at(cfi, i) <= address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (start_at(cfi, middle) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	*before = low ? start_at(cfi, low - 1) : 0;
 	*after = low < cfi->nr_starts ? start_at(cfi, low) : UINT64_MAX;
 }

@@ -56,6 +56,11 @@ struct image *images_get(struct images *images, const struct space *space,
 	return image;
 }
 
+const struct image *images_peek(const struct images *images, const struct mapping *mapping)
+{
+	return map_get_pointer(&images->by_id, mapping->file->image_id);
+}
+
 struct location view_locate(const struct view *view, uint64_t address)
 {
 	struct location at = { .mapping = space_find(view->space, address, view->time_ns) };

@@ -28,6 +28,8 @@ struct view {
 /* Valid until images_expire(). */
 struct image *images_get(struct images *images, const struct space *space,
 			 const struct mapping *mapping);
+/* NULL unless it has been needed. */
+const struct image *images_peek(const struct images *images, const struct mapping *mapping);
 struct location view_locate(const struct view *view, uint64_t address);
 /* Close the images that have been idle for long, and slim the others. */
 void images_expire(struct images *images);

@@ -88,17 +88,7 @@ static void parse(struct jit_map *map, struct buffer *text)
 
 static const char *search(const struct jit_map *map, uint64_t address)
 {
-	size_t low = 0, high = map->functions.len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (map->functions.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-
+	size_t low = COUNT_LEADING(map->functions.len, i, map->functions.items[i].start <= address);
 	const struct jit_function *found = low ? &map->functions.items[low - 1] : NULL;
 
 	return found && address - found->start < found->size ? found->name : NULL;

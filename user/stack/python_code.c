@@ -74,6 +74,17 @@ bool codes_retire(struct codes *codes, size_t max_bytes)
 	return true;
 }
 
+void codes_take_over(struct codes *codes, struct codes *from)
+{
+	map_foreach(entry, &from->by_fingerprint) {
+		free(map_get_pointer(&codes->by_fingerprint, entry->key));
+		map_set_pointer(&codes->by_fingerprint, entry->key, entry->pointer);
+	}
+	codes->bytes += from->bytes;
+	map_free(&from->by_fingerprint);
+	from->bytes = 0;
+}
+
 void codes_free(struct codes *codes)
 {
 	map_free_all(&codes->by_fingerprint);

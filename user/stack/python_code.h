@@ -26,6 +26,8 @@ const struct code *codes_find(const struct codes *codes, uint64_t fingerprint);
  * next time, for the stacks that are still on their way.
  */
 bool codes_retire(struct codes *codes, size_t max_bytes);
+/* Leaves @from empty. */
+void codes_take_over(struct codes *codes, struct codes *from);
 void codes_free(struct codes *codes);
 
 /* 0 if the table does not say. */

@@ -101,26 +101,12 @@ static size_t obscurity(const GElf_Sym *symbol, const char *name)
 	       MIN(strspn(name, "_"), 7) << 16 | strlen(name);
 }
 
-/* The number of entries that start at or before @address. */
-static size_t count_up_to(const struct symbols *symbols, uint64_t address)
-{
-	size_t low = 0, high = symbols->entries.len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (symbols->base + symbols->entries.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 bool symbols_find(const struct symbols *symbols, uint64_t address, struct symbol *out)
 {
 	const struct symbol_entry *entries = symbols->entries.items;
-	size_t end = count_up_to(symbols, address), best = SIZE_MAX;
+	size_t end = COUNT_LEADING(symbols->entries.len, i,
+				   symbols->base + entries[i].address <= address);
+	size_t best = SIZE_MAX;
 	char name[MAX_SYMBOL_BYTES];
 	GElf_Sym symbol;
 

@@ -48,17 +48,7 @@ void space_free(struct space *space)
 /* The index of the first mapping that ends after @address. */
 static size_t first_after(const struct space *space, uint64_t address)
 {
-	size_t low = 0, high = space->mappings.len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return COUNT_LEADING(space->mappings.len, i, space->mappings.items[i].end <= address);
 }
 
 static struct mapped_file *file_new(const struct mapping_source *source)

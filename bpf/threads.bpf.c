@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT
+/* Every thread of the targets. It touches none of their memory, so it cannot block. */
+#include "user_context.h"
+
+#include "threads.h"
+
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
+#define TASK_FROZEN 0x8000
+#define EXIT_ZOMBIE 0x20
+
+DEFINE_MAP(records, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct thread_record, 0);
+
+bool with_kernel_stacks;
+
+static __always_inline char state_letter(struct task_struct *task)
+{
+	__u32 state = task_state(task);
+
+	if (task->exit_state)
+		return task->exit_state & EXIT_ZOMBIE ? 'Z' : 'X';
+	if (state & TASK_TRACED)
+		return 't';
+	if (state & TASK_STOPPED)
+		return 'T';
+	if (state & (TASK_UNINTERRUPTIBLE | TASK_FROZEN))
+		return 'D';
+	return state & TASK_INTERRUPTIBLE ? 'S' : 'R';
+}
+
+/* By the scheduler's own clock, which leaves out stolen time as exec_start does. */
+static __always_inline __u64 time_off_cpu(struct task_struct *task)
+{
+	if (!bpf_core_field_exists(task->se.cfs_rq) || !bpf_core_field_exists(task->se.cfs_rq->rq))
+		return ~0ULL;
+
+	struct rq *rq = task->se.cfs_rq->rq, *ours = bpf_get_current_task_btf()->se.cfs_rq->rq;
+	/* An idle CPU's clock stands still. */
+	__s64 idle_ns = ours->clock - rq->clock, off_ns = rq->clock_task - task->se.exec_start;
+
+	return (off_ns > 0 ? off_ns : 0) + (idle_ns > 0 ? idle_ns : 0);
+}
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+	struct thread_record *record = map_entry(&records, 0);
+	struct task_struct *task = context->task;
+	__u64 namespace;
+
+	if (!task || !record)
+		return 0;
+
+	__u32 pid = target_pid(task);
+
+	if (!pid)
+		return 0;
+	identify(task, pid, &record->identity);
+	record->task = (__u64)task;
+	record->ns_tid = pid_number(task->thread_pid, task->thread_pid->level, &namespace);
+	record->tracer_pid = task->ptrace ? task_pid(task->parent) : 0;
+	record->switches = task->nvcsw + task->nivcsw;
+	record->cpu_ns = task->se.sum_exec_runtime;
+	record->on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+	record->state = state_letter(task);
+	record->blocked_ns = time_off_cpu(task);
+	record->has_user_stack = has_user_stack(task);
+	record->syscall = -1;
+	if (record->has_user_stack) {
+		read_user_context(task, &record->user);
+		record->syscall = syscall_number(user_registers(task));
+		record->syscall_argument = syscall_first_argument(user_registers(task));
+	}
+
+	long bytes = with_kernel_stacks ?
+			     bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0) :
+			     0;
+
+	record->nr_kernel = bytes > 0 ? (__u64)bytes / 8 : 0;
+	bpf_seq_write(context->meta->seq, record, sizeof(*record));
+	return 0;
+}

@@ -1,0 +1,439 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A thread's saved registers are exact only while it is off the CPU. So each is read, and then
+ * looked at again: one that has moved is read anew, and one that keeps running is sampled.
+ */
+#include "collect/dump.h"
+
+#include "base/log.h"
+#include "collect/dump/attachments.h"
+#include "collect/dump/census.h"
+#include "collect/dump/sampler.h"
+#include "collect/dump/waits.h"
+#include "collect/facts.h"
+
+#define RING_BYTES (2 << 20)
+#define MAX_ATTEMPTS 8
+#define MAX_READS 3
+/* How long to wait for samples grows by this with each attempt. */
+#define SAMPLE_WAIT_STEP_NS (5 * NS_PER_MS)
+
+struct dumped_thread {
+	struct thread_record record; /* of the last reading */
+	struct thread_wait wait;
+	char *python_name;
+	uint64_t time_ns;
+	uint32_t stack, reads;
+	bool holds_gil;
+	bool is_outdated; /* the record is newer than the stack */
+	bool is_settled, is_listed;
+};
+
+struct dumped_process {
+	uint32_t pid;
+	VEC(struct dumped_thread *) threads;
+	char *error, *note;
+	char python[32];
+};
+
+struct dump {
+	struct dump_settings settings;
+	struct report_writer *report;
+	struct programs programs;
+	struct census census;
+	struct processes *processes;
+	struct stacks *stacks;
+	struct thread_sampler sampler;
+	struct wait_reader waits;
+
+	/* Of the round under way. */
+	VEC(struct dumped_process) dumped;
+	struct map threads_by_tid, threads_by_ns_tid;
+};
+
+static void on_sample(void *context, const void *data, size_t size)
+{
+	const struct stack_record *sample = data;
+	struct dump *dump = context;
+	struct dumped_thread *thread = map_get_pointer(&dump->threads_by_tid, sample->identity.tid);
+
+	if (!thread || thread->is_settled || sample->native_end == WALK_OVERLOADED)
+		return;
+	sampler_cancel(&dump->sampler, sample->identity.tid);
+	thread->stack = stacks_resolve(dump->stacks, sample);
+	thread->time_ns = sample->time_ns;
+	thread->record.state = 'R';
+	thread->is_settled = true;
+	buffer_free(&thread->wait.object);
+	thread->wait = (struct thread_wait){};
+}
+
+int dump_open(const struct dump_settings *settings, struct report_writer *report, struct dump **out)
+{
+	struct dump *dump = xcalloc(1, sizeof(*dump));
+
+	dump->settings = *settings;
+	dump->report = report;
+	dump->processes = processes_new();
+	dump->stacks = stacks_new(report, dump->processes,
+				  settings->source_lines ? NAME_SOURCE_LINES : NAME_ADDRESSES);
+	dump->sampler = (struct thread_sampler){ &dump->programs, dump->stacks, on_sample, dump };
+	dump->waits.programs = &dump->programs;
+
+	int err = programs_init(&dump->programs, false, RING_BYTES);
+
+	if (!err && (err = census_open(&dump->census, &dump->programs)))
+		log_error("cannot load the BPF program that lists threads: %s; 'xsys status' says "
+			  "what is missing",
+			  strerror(-err));
+	if (err) {
+		dump_close(dump);
+		return err;
+	}
+	facts_record_host(report);
+	*out = dump;
+	return 0;
+}
+
+void dump_close(struct dump *dump)
+{
+	if (!dump)
+		return;
+	sampler_free(&dump->sampler);
+	wait_reader_free(&dump->waits);
+	stacks_free(dump->stacks);
+	processes_free(dump->processes);
+	census_close(&dump->census);
+	programs_deinit(&dump->programs);
+	free(dump);
+}
+
+static void add_threads(struct dump *dump, const struct thread_record *records, size_t count)
+{
+	struct map positions = {};
+
+	vec_foreach(process, &dump->dumped)
+		map_set_pointer(&positions, process->pid, process);
+	for (const struct thread_record *record = records; record < records + count; record++) {
+		struct dumped_process *process = map_get_pointer(&positions, record->identity.pid);
+
+		if (!process || map_get(&dump->threads_by_tid, record->identity.tid))
+			continue;
+
+		struct dumped_thread *thread = xcalloc(1, sizeof(*thread));
+
+		thread->record = *record;
+		thread->is_listed = thread->is_outdated = true;
+		vec_push(&process->threads, thread);
+		map_set_pointer(&dump->threads_by_tid, record->identity.tid, thread);
+		map_set_pointer(&dump->threads_by_ns_tid, map_key(process->pid, record->ns_tid),
+				thread);
+	}
+	map_free(&positions);
+}
+
+static bool is_where_it_was(const struct thread_record *then, const struct thread_record *now)
+{
+	const __u64 *before = then->user.cursor.registers, *after = now->user.cursor.registers;
+
+	if (then->on_cpu || now->on_cpu)
+		return false;
+	/* A timed wait comes back to the same place again and again. */
+	return then->switches == now->switches || (then->state != 'R' && now->state != 'R' &&
+						   before[REGISTER_SP] == after[REGISTER_SP] &&
+						   before[REGISTER_PC] == after[REGISTER_PC]);
+}
+
+/* Settle the threads that have stayed put, and give the others their new registers. */
+static size_t look_again(struct dump *dump, bool can_reread)
+{
+	const struct thread_record *records;
+	size_t count, unsettled = 0;
+
+	if (census_take(&dump->census, can_reread, &records, &count))
+		return 0;
+	map_foreach(entry, &dump->threads_by_tid) {
+		struct dumped_thread *thread = entry->pointer;
+
+		thread->is_listed = thread->is_settled;
+	}
+	for (const struct thread_record *now = records; now < records + count; now++) {
+		struct dumped_thread *thread =
+			map_get_pointer(&dump->threads_by_tid, now->identity.tid);
+
+		if (!thread || thread->is_settled)
+			continue;
+		thread->is_listed = true;
+		thread->is_settled = !thread->is_outdated && is_where_it_was(&thread->record, now);
+		if (thread->is_settled) {
+			sampler_cancel(&dump->sampler, now->identity.tid);
+			continue;
+		}
+		unsettled++;
+		if (can_reread && thread->reads < MAX_READS && !now->on_cpu) {
+			thread->record = *now;
+			thread->is_outdated = true;
+		}
+	}
+	return unsettled;
+}
+
+static uint32_t translate_tid(void *context, const struct thread_record *asker, uint32_t ns_tid)
+{
+	const struct dump *dump = context;
+	const struct dumped_thread *thread =
+		map_get_pointer(&dump->threads_by_ns_tid, map_key(asker->identity.pid, ns_tid));
+
+	/* A mutex in shared memory may be another process's. */
+	if (!thread && !asker->identity.ns_pid)
+		thread = map_get_pointer(&dump->threads_by_tid, ns_tid);
+	return thread ? thread->record.identity.tid : 0;
+}
+
+static void read_thread(struct dump *dump, struct reading *reading, struct dumped_thread *thread)
+{
+	const struct thread_record *record = &thread->record;
+	const struct python_thread *python =
+		record->has_user_stack ?
+			python_snapshot_find(&reading->python, record->user.thread_pointer) :
+			NULL;
+	struct wait_scene scene = { &reading->memory, reading->python.gil, translate_tid, dump };
+
+	thread->reads++;
+	thread->is_outdated = false;
+	thread->stack = reading_resolve(dump->stacks, reading, record);
+	wait_describe(&dump->waits, &scene, record, &thread->wait);
+	thread->holds_gil = python && python->holds_gil;
+	if (python && python->name && !thread->python_name)
+		thread->python_name = xstrdup(python->name);
+}
+
+static void set_once(char **text, char *owned)
+{
+	if (*text)
+		free(owned);
+	else
+		*text = owned;
+}
+
+static void note_troubles(struct dump *dump, struct dumped_process *process,
+			  const struct reading *reading)
+{
+	const struct python_build *build = reading->build;
+
+	if (reading->error && reading->error != -ESRCH)
+		set_once(&process->error,
+			 xasprintf("cannot read %s: %s", reading->failed_to_read,
+				   reading->error == -ETIMEDOUT ? "no answer in time" :
+								  strerror(-reading->error)));
+	vec_foreach(mapping, &reading->space->mappings) {
+		const struct image *image = images_peek(&dump->stacks->images, mapping);
+
+		if (image && image->error == -ETIMEDOUT)
+			set_once(&process->error, xasprintf("cannot read %s: no answer in time; is "
+							    "its mount stalled?",
+							    image->path));
+		if (image && image->lines_timed_out)
+			set_once(&process->note, xasprintf("the source lines of %s took too long; "
+							   "raise --timeout",
+							   image->path));
+	}
+	if (!build)
+		return;
+	snprintf(process->python, sizeof(process->python), "%s", build->version);
+	if (!build->process.runtime)
+		set_once(&process->note, xasprintf("Python %s is not one that this xsys knows (3.8 "
+						   "to "
+						   "3.14), so only native frames are shown",
+						   build->version));
+}
+
+static void read_process(struct dump *dump, struct dumped_process *process)
+{
+	VEC(const struct thread_record *) records = {};
+	uint64_t now_ns = clock_now_ns();
+	struct reading reading;
+
+	vec_foreach(thread, &process->threads)
+		if ((*thread)->is_outdated && !(*thread)->is_settled)
+			vec_push(&records, &(*thread)->record);
+	if (!records.len)
+		return;
+	reading_take(dump->stacks, records.items, records.len, &reading);
+	vec_foreach(thread, &process->threads) {
+		if (!(*thread)->is_outdated || (*thread)->is_settled)
+			continue;
+		(*thread)->time_ns = now_ns;
+		read_thread(dump, &reading, *thread);
+		/* A second try would only wait as long again. */
+		if (reading.error)
+			(*thread)->reads = MAX_READS;
+	}
+	note_troubles(dump, process, &reading);
+	reading_free(&reading);
+	vec_free(&records);
+}
+
+static void sample_unsettled(struct dump *dump, bool wanted)
+{
+	map_foreach(entry, &dump->threads_by_tid) {
+		const struct dumped_thread *thread = entry->pointer;
+
+		if (wanted && thread->is_listed && !thread->is_settled)
+			sampler_request(&dump->sampler, entry->key);
+		else
+			sampler_cancel(&dump->sampler, entry->key);
+	}
+}
+
+static void read_stacks(struct dump *dump, uint64_t deadline_ns)
+{
+	for (int attempt = 1;; attempt++) {
+		vec_foreach(process, &dump->dumped)
+			read_process(dump, process);
+
+		bool is_last = attempt == MAX_ATTEMPTS || clock_now_ns() >= deadline_ns;
+
+		if (!look_again(dump, !is_last) || is_last)
+			break;
+		/* Most threads that moved have only woken briefly, and need no sampler. */
+		if (attempt == 1)
+			continue;
+		sample_unsettled(dump, true);
+		sampler_wait(&dump->sampler,
+			     MIN(deadline_ns,
+				 clock_now_ns() + attempt * attempt * SAMPLE_WAIT_STEP_NS / 4));
+	}
+	sample_unsettled(dump, false);
+}
+
+static void write_thread(struct dump *dump, const struct dumped_thread *dumped, uint32_t round)
+{
+	const struct thread_record *record = &dumped->record;
+	struct thread thread = processes_thread(dump->processes, &record->identity);
+	struct thread_dump out = {
+		.time_ns = dumped->time_ns,
+		.thread = &thread,
+		.round = round,
+		.state = record->state,
+		.flags = dumped->wait.flags | (dumped->holds_gil ? THREAD_HOLDS_GIL : 0) |
+			 (dumped->is_settled ? 0 : THREAD_MOVED),
+		.blocked_ns = record->state == 'R' ? 0 : record->blocked_ns,
+		.cpu_ns = record->cpu_ns,
+		.switches = record->switches,
+		.syscall = dumped->wait.syscall.text,
+		.object = dumped->wait.object.data,
+		.owner_tid = dumped->wait.owner_tid,
+		.python_name = dumped->python_name,
+	};
+
+	report_write_thread_dump(dump->report, &out, dumped->stack);
+}
+
+/* The main thread, unless that has exited. NULL if the process has gone. */
+static const struct thread_record *speaker_of(const struct dumped_process *process)
+{
+	const struct thread_record *best = NULL;
+
+	vec_foreach(thread, &process->threads) {
+		const struct thread_record *record = &(*thread)->record;
+
+		if (!best || (record->has_user_stack &&
+			      (!best->has_user_stack || record->identity.tid == process->pid)))
+			best = record;
+	}
+	return best;
+}
+
+/* Returns whether something is missing. */
+static bool write_process(struct dump *dump, const struct dumped_process *process, uint32_t round)
+{
+	const struct thread_record *speaker = speaker_of(process);
+	struct process unknown = { .pid = process->pid,
+				   .rank = RANK_NONE,
+				   .local_rank = RANK_NONE };
+	struct process_dump out = {
+		.time_ns = clock_now_ns(),
+		.process = processes_find(dump->processes, process->pid) ?: &unknown,
+		.round = round,
+		.state = speaker ? speaker->state : 'X',
+		.tracer_pid = speaker ? speaker->tracer_pid : 0,
+		.error = speaker ? process->error : "it has exited",
+		.note = process->note,
+		.python = process->python,
+	};
+
+	report_write_process_dump(dump->report, &out);
+	/* A thread that ended meanwhile is of no interest, unless they all did. */
+	vec_foreach(thread, &process->threads)
+		if ((*thread)->is_listed || &(*thread)->record == speaker)
+			write_thread(dump, *thread, round);
+	if (dump->settings.attachments && !round && speaker && speaker->has_user_stack)
+		attach_process(dump->report, out.process, speaker,
+			       patience_deadline(&dump->stacks->images.patience));
+	return out.error;
+}
+
+static void end_round(struct dump *dump)
+{
+	map_foreach(entry, &dump->threads_by_tid) {
+		struct dumped_thread *thread = entry->pointer;
+
+		buffer_free(&thread->wait.object);
+		free(thread->python_name);
+	}
+	vec_foreach(process, &dump->dumped) {
+		bpf_map_delete_elem(programs_map(&dump->programs, "shared_targets"), &process->pid);
+		vec_free(&process->threads);
+		free(process->error);
+		free(process->note);
+	}
+	map_free_all(&dump->threads_by_tid);
+	map_free(&dump->threads_by_ns_tid);
+	vec_free(&dump->dumped);
+}
+
+static int begin_round(struct dump *dump, const pid_list *pids)
+{
+	int targets = programs_map(&dump->programs, "shared_targets");
+	const struct thread_record *records;
+	size_t count;
+
+	vec_foreach(pid, pids) {
+		if (bpf_map_update_elem(targets, pid, &(uint32_t){ TARGET_LIVE }, BPF_ANY))
+			return log_fail(-E2BIG, "a dump takes at most %d processes a host",
+					MAX_TARGETS);
+		vec_push(&dump->dumped, (struct dumped_process){ *pid });
+	}
+
+	int err = census_take(&dump->census, true, &records, &count);
+
+	if (err)
+		return log_fail(err, "cannot list threads: %s", strerror(-err));
+	add_threads(dump, records, count);
+	/* All before any is written, since a child's rank can change its parent's. */
+	vec_foreach(process, &dump->dumped) {
+		processes_set_deadline(dump->processes,
+				       patience_deadline(&dump->stacks->images.patience));
+		if (speaker_of(process))
+			processes_get(dump->processes, &speaker_of(process)->identity);
+	}
+	return 0;
+}
+
+int dump_take(struct dump *dump, const pid_list *pids, uint32_t round, uint64_t deadline_ns)
+{
+	dump->stacks->images.patience.deadline_ns = deadline_ns;
+
+	int result = begin_round(dump, pids);
+
+	if (!result) {
+		read_stacks(dump, deadline_ns);
+		if (dump->settings.attachments && !round)
+			attach_host(dump->report);
+		vec_foreach(process, &dump->dumped)
+			result |= write_process(dump, process, round);
+	}
+	end_round(dump);
+	return result;
+}

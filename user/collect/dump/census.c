@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+#include "collect/dump/census.h"
+
+#include "base/deadline.h"
+#include "threads.skel.h"
+
+/* Deeper stacks, and ones that we do not know the top of, are fetched as the walk goes. */
+#define PREFETCH_BYTES (64 << 10)
+
+int census_open(struct census *census, struct programs *programs)
+{
+	census->bpf = PROGRAMS_OPEN(programs, threads);
+	if (!census->bpf)
+		return -errno;
+	return programs_load(programs, census->bpf->skeleton) ?: threads_bpf__attach(census->bpf);
+}
+
+void census_close(struct census *census)
+{
+	threads_bpf__destroy(census->bpf);
+	buffer_free(&census->listed);
+}
+
+int census_take(struct census *census, bool with_kernel_stacks,
+		const struct thread_record **threads, size_t *count)
+{
+	census->bpf->bss->with_kernel_stacks = with_kernel_stacks;
+
+	int err = programs_iterate(census->bpf->links.list_threads, &census->listed);
+
+	if (!err) {
+		*threads = (const void *)census->listed.data;
+		*count = census->listed.len / sizeof(**threads);
+	}
+	return err;
+}
+
+struct range {
+	uint64_t address, size;
+};
+
+struct visit {
+	VEC(struct range) stacks;
+	struct python_build build;
+	struct memory memory;
+	struct python_snapshot python;
+};
+
+static int fetch_all(void *argument)
+{
+	struct visit *visit = argument;
+
+	vec_foreach(stack, &visit->stacks)
+		memory_prefetch(&visit->memory, stack->address, stack->size);
+	if (visit->build.process.runtime)
+		python_snapshot_take(&visit->memory, &visit->build, &visit->python);
+	return visit->memory.error;
+}
+
+static void visit_memory(struct stacks *stacks, const struct thread_record *const *threads,
+			 size_t count, struct reading *out)
+{
+	struct visit visit = { .memory.tid = proc_live_thread(threads[0]->identity.pid) };
+
+	for (size_t i = 0; i < count; i++) {
+		const struct user_context *user = &threads[i]->user;
+		uint64_t sp = user->cursor.registers[REGISTER_SP];
+
+		if (threads[i]->has_user_stack && user->stack_top)
+			vec_push(&visit.stacks,
+				 (struct range){ sp, MIN(user->stack_top - sp, PREFETCH_BYTES) });
+	}
+	if (out->build)
+		visit.build = *out->build;
+	out->failed_to_read = "its memory";
+	out->error = deadline_call(fetch_all, &visit, sizeof(visit),
+				   patience_deadline(&stacks->images.patience));
+	if (out->error == -ETIMEDOUT)
+		return;
+	vec_free(&visit.stacks);
+	out->memory = visit.memory;
+	out->python = visit.python;
+	codes_take_over(&stacks->namer.codes, &out->python.codes);
+}
+
+void reading_take(struct stacks *stacks, const struct thread_record *const *threads, size_t count,
+		  struct reading *out)
+{
+	struct space *space;
+
+	*out = (struct reading){ .failed_to_read = "its memory map" };
+	spaces_set_deadline(stacks->spaces, patience_deadline(&stacks->images.patience));
+	out->error = spaces_scan(stacks->spaces, threads[0]->identity.pid, &space);
+	spaces_set_deadline(stacks->spaces, 0);
+	out->space = space;
+	out->build = space->annex;
+	if (!out->error)
+		visit_memory(stacks, threads, count, out);
+}
+
+uint32_t reading_resolve(struct stacks *stacks, struct reading *reading,
+			 const struct thread_record *thread)
+{
+	const struct python_thread *python =
+		thread->has_user_stack ?
+			python_snapshot_find(&reading->python, thread->user.thread_pointer) :
+			NULL;
+	bool can_walk = thread->has_user_stack && reading->space->mappings.len;
+	struct raw_stack raw = {
+		.kernel = thread->kernel,
+		.nr_kernel = thread->nr_kernel,
+		.python = python ? python->frames.items : NULL,
+		.nr_python = python ? python->frames.len : 0,
+		.python_end = python ? python->end : WALK_ROOT,
+		.native_end = thread->has_user_stack ? WALK_UNREADABLE : WALK_ROOT,
+	};
+
+	reading->memory.deadline_ns = patience_deadline(&stacks->images.patience);
+
+	uint32_t id = stacks_resolve_raw(stacks, &thread->identity, clock_now_ns(), raw,
+					 &reading->memory, can_walk ? &thread->user : NULL);
+
+	reading->error = reading->error ?: reading->memory.error;
+	return id;
+}
+
+void reading_free(struct reading *reading)
+{
+	memory_free(&reading->memory);
+	python_snapshot_free(&reading->python);
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+/* The kernel's view of the threads of some processes, and their stacks while they sleep. */
+#pragma once
+
+#include "collect/stacks.h"
+#include "stack/python_snapshot.h"
+#include "threads.h"
+
+struct census {
+	struct threads_bpf *bpf;
+	struct buffer listed;
+};
+
+int census_open(struct census *census, struct programs *programs);
+void census_close(struct census *census);
+/* The threads of the programs' targets. The array is valid until the next call. */
+int census_take(struct census *census, bool with_kernel_stacks,
+		const struct thread_record **threads, size_t *count);
+
+/* What one visit to a process's memory has fetched. */
+struct reading {
+	const struct space *space;
+	const struct python_build *build; /* NULL unless it is a Python */
+	struct memory memory; /* goes on fetching, under the deadline */
+	struct python_snapshot python;
+	int error; /* why stacks will be incomplete */
+	const char *failed_to_read;
+};
+
+/* Fetch the stacks of @count @threads of one process at once. It does not wait for long. */
+void reading_take(struct stacks *stacks, const struct thread_record *const *threads, size_t count,
+		  struct reading *out);
+/* The id, in the report, of one of their stacks. */
+uint32_t reading_resolve(struct stacks *stacks, struct reading *reading,
+			 const struct thread_record *thread);
+void reading_free(struct reading *reading);

@@ -174,6 +174,35 @@ static void reverse_rows(struct table *table)
 	}
 }
 
+static int compare_texts(const struct table *table, const struct row *a, const struct row *b,
+			 const char *column)
+{
+	struct cell left = table_get(table, a, column), right = table_get(table, b, column);
+
+	return strverscmp(left.type == CELL_TEXT ? left.text : "",
+			  right.type == CELL_TEXT ? right.text : "");
+}
+
+static int compare_devices(const void *a, const void *b, void *table)
+{
+	const struct row *left = *(struct row *const *)a, *right = *(struct row *const *)b;
+
+	return compare_texts(table, left, right, "host") ?:
+		       compare_texts(table, left, right, "device");
+}
+
+/* Their rows stand in the order in which the devices first answered. */
+static void sort_device_tables(struct tables *tables)
+{
+	vec_foreach(entry, &tables->list) {
+		struct table *table = *entry;
+
+		if (starts_with(table->name, "device_") && table->rows.len)
+			qsort_r((void *)table->rows.items, table->rows.len, sizeof(struct row *),
+				compare_devices, table);
+	}
+}
+
 static void finish(void *state, const struct catalog *catalog, struct tables *tables)
 {
 	struct table *runqueue = tables_find(tables, "runqueue");
@@ -196,6 +225,7 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 			complete_runqueue(runqueue, *row, histogram);
 		reverse_rows(histogram);
 	}
+	sort_device_tables(tables);
 	vec_foreach(incident, &host->incidents)
 		tabulate_incident(incident, tables);
 	vec_free(&host->incidents);

@@ -6,6 +6,9 @@ static const struct tabulator *const tabulators[] = {
 	&functions_tabulator,
 	&counters_tabulator,
 	&host_tabulator,
+	/* From other tools. */
+	&imported_tabulator,
+	/* About the run itself. */
 	&run_tabulator,
 };
 

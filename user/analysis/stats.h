@@ -16,6 +16,7 @@ struct tabulator {
 extern const struct tabulator counters_tabulator;
 extern const struct tabulator functions_tabulator;
 extern const struct tabulator host_tabulator;
+extern const struct tabulator imported_tabulator;
 extern const struct tabulator run_tabulator;
 
 int stats_compute(struct report *report, struct tables *tables);

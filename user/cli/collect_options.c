@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "device/metrics.h"
 
 #define DEFAULT_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_MEMORY)
 #define DEFAULT_INTERVAL_NS (100 * NS_PER_MS)
@@ -53,6 +54,20 @@ static int set_traces(const struct cli_value *value)
 	return add_types(value, TRACE_CUDA, 0);
 }
 
+static int set_devices(const struct cli_value *value)
+{
+	struct collect_settings *settings = &((struct collect_arguments *)value->field)->settings;
+
+	if (!strcasecmp(text_trim(value->text), "all"))
+		settings->all_devices = true;
+	else if (ranges_parse(value->text, &settings->devices))
+		return log_fail(-EINVAL,
+				"%s takes device ids such as 0,2-3 or all, not '%s'; 'xsys status' "
+				"lists them, and a duration is -p",
+				value->spelling, value->text);
+	return 0;
+}
+
 #define SETTING(name) offsetof(struct collect_arguments, settings.name)
 
 const struct cli_option collect_options[] = {
@@ -64,6 +79,11 @@ const struct cli_option collect_options[] = {
 	  "Stop after this long, and leave the target running; by default when it ends, or at "
 	  "Ctrl-C",
 	  cli_set_duration, SETTING(duration_ns), NS_PER_S, MAX_DURATION_NS },
+	{ 'd', "device", "IDS", "The devices to read, such as 0,2-3 or all; 0 by default",
+	  set_devices },
+	{ 0, "aic_metrics", "GROUP",
+	  "What -r=aicore counts in the cores; PipeUtilization by default", cli_set_choice,
+	  SETTING(aic_group), .choices = aic_group_names },
 	{ 'F', "frequency", "HZ", "Stack samples per second and CPU", cli_set_number,
 	  SETTING(sampling_hz), 1, 10000 },
 	{ 's', "sample", "SCOPE", "'none' turns stack sampling off", cli_set_choice,
@@ -106,6 +126,12 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 	if (!settings->types)
 		return log_fail(-EINVAL, "-s=none leaves nothing to collect; add a type to -r or "
 					 "-t");
+	vec_foreach(ids, &settings->devices)
+		if (ids->last && !(settings->types & DEVICE_TYPES))
+			return log_fail(-EINVAL, "-d chooses a device, but -r asks nothing of one; "
+						 "a "
+						 "duration is -p");
+	settings->runs_msprof = arguments->has_resources && arguments->allows_msprof;
 	settings->interval_is_explicit = settings->interval_ns;
 	settings->interval_ns = settings->interval_ns ?: default_interval(settings->duration_ns);
 	settings->sampling_hz = settings->sampling_hz ?: default_hz;
@@ -117,4 +143,5 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 void collect_arguments_free(struct collect_arguments *arguments)
 {
 	selection_free(&arguments->settings.selection);
+	vec_free(&arguments->settings.devices);
 }

@@ -9,6 +9,7 @@
 extern const struct cli_option selection_options[];
 
 struct collect_arguments {
+	bool allows_msprof; /* set by the commands whose runs are short */
 	struct collect_settings settings;
 	bool has_resources, has_traces;
 	unsigned int sampling; /* an index into the choices of -s */

@@ -38,7 +38,7 @@ static struct order *order_new(void)
 {
 	struct order *order = xcalloc(1, sizeof(*order));
 
-	*order = (struct order){ .plan.results = RESULTS_INIT, .session = DEFAULT_SESSION };
+	*order = (struct order){ .plan = PLAN_INIT, .session = DEFAULT_SESSION };
 	return order;
 }
 

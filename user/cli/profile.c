@@ -27,7 +27,7 @@ static int run_profile(void *context)
 
 static int run(int argc, char **argv)
 {
-	AUTO(plan_free) struct plan plan = { .results = RESULTS_INIT };
+	AUTO(plan_free) struct plan plan = PLAN_INIT;
 	const struct cli_group groups[] = {
 		{ collect_options, &plan.arguments },
 		{ plan_options, &plan },

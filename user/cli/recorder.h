@@ -15,6 +15,11 @@ struct plan {
 	uint64_t delay_ns, max_report_bytes;
 };
 
+#define PLAN_INIT                                                        \
+	{                                                                \
+		.arguments.allows_msprof = true, .results = RESULTS_INIT \
+	}
+
 /* For a group whose base is a struct plan. */
 extern const struct cli_option plan_options[];
 

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/kernel_options.h"
 #include "collect/session.h"
+#include "device/device.h"
 #include "kernel/btf.h"
 #include "kernel/checks.h"
 #include "render/tables.h"
@@ -39,10 +40,29 @@ static struct check check_type(const struct session *session, enum collect_type 
 	};
 }
 
+static struct check check_devices(void)
+{
+	const struct device_inventory *inventory = device_inventory();
+	struct buffer found = {};
+
+	device_describe_all(&inventory->devices, &found);
+	if (found.len)
+		return (struct check){ xstrdup("devices"), found.data, CHECK_OK };
+	return (struct check){
+		.name = xstrdup("devices"),
+		.detail = xstrdup(inventory->why_none.data),
+		.status = CHECK_UNAVAILABLE,
+		.lost = "-r=aicore and dvpp, and the devices' part of memory, link and power",
+		.remedy = "install the vendor's driver; in Docker, --gpus=all, or the Ascend "
+			  "runtime",
+	};
+}
+
 /* Opens every collector, so that real programs meet the verifier, and real devices are asked. */
 static int check_collectors(check_list *checks)
 {
 	struct collect_arguments arguments = {
+		.allows_msprof = true,
 		.has_resources = true,
 		.settings = { .types = HOST_TYPES, .optional_types = HOST_TYPES },
 	};
@@ -119,8 +139,10 @@ static int report_status(void *context)
 	AUTO(checks_free) check_list checks = {};
 	AUTO(tables_free) struct tables tables = {};
 	struct table *table = tables_get(&tables, "checks");
-	bool can_collect = checks_run(&checks) && !check_collectors(&checks);
+	bool can_collect = checks_run(&checks);
 
+	vec_push(&checks, check_devices());
+	can_collect = can_collect && !check_collectors(&checks);
 	vec_foreach(check, &checks)
 		(is_json ? tabulate_for_scripts : tabulate_for_people)(table, check);
 	if (is_json)

@@ -20,11 +20,14 @@ struct collector {
 	void (*tick)(void *state, struct session *session);
 	/* Detach, and record what is under way. */
 	void (*stop)(void *state, struct session *session);
+	/* After the last tick, and outside the run's time: record what takes long to get. */
+	void (*finish)(void *state, struct session *session);
 	/* Also after an @open that found nothing. */
 	void (*close)(void *state);
 };
 
 extern const struct collector cpu_collector;
+extern const struct collector devices_collector;
 extern const struct collector usage_collector;
 
 /* Ends with NULL. */

@@ -23,5 +23,6 @@ const struct collector *const collectors[] = {
 	&host_power_collector,
 	&host_cpu_frequency_collector,
 	&host_cpu_idle_collector,
+	&devices_collector,
 	NULL,
 };

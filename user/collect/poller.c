@@ -46,6 +46,12 @@ static void *poller_main(void *argument)
 	}
 }
 
+/* A trial before the run began does not count. */
+static bool has_recorded(const struct poller *poller)
+{
+	return poller->recorded_ns > poller->session->start_ns;
+}
+
 static void open_gap(struct poller *poller, const char *reason)
 {
 	if (!poller->has_warned)
@@ -57,7 +63,7 @@ static void open_gap(struct poller *poller, const char *reason)
 
 static void close_gap(struct poller *poller, uint64_t now_ns)
 {
-	uint64_t start_ns = poller->recorded_ns ?: poller->session->start_ns;
+	uint64_t start_ns = MAX(poller->recorded_ns, poller->session->start_ns);
 	struct event_arg reason = { "reason", poller->gap_reason };
 	struct event gap = { start_ns,		now_ns - start_ns,
 			     .category = "gap", .name = poller->source,
@@ -77,7 +83,7 @@ static void on_answer(void *context)
 		return;
 
 	uint64_t now_ns = poller->answered_ns, took_ns = now_ns - poller->requested_ns;
-	bool follows_on = poller->recorded_ns && !poller->gap_reason;
+	bool follows_on = has_recorded(poller) && !poller->gap_reason;
 
 	poller->requested_ns = 0;
 	/* Nobody knows what moment a late answer describes. */
@@ -162,7 +168,7 @@ bool poller_wait(struct poller *poller, uint64_t deadline_ns)
 
 void poller_finish(struct poller *poller, uint64_t deadline_ns)
 {
-	if (!poller_wait(poller, poller->gap_reason ? 0 : deadline_ns) && !poller->recorded_ns)
+	if (!poller_wait(poller, poller->gap_reason ? 0 : deadline_ns) && !has_recorded(poller))
 		open_gap(poller, "it did not answer before the run ended");
 	if (poller->gap_reason)
 		close_gap(poller, clock_now_ns());

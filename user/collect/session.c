@@ -43,27 +43,44 @@ bool session_is_due(const struct session *session, uint64_t *last_ns, uint64_t p
 	return true;
 }
 
-uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
+static void note_unavailable(struct session *session, uint32_t types, const char *source,
+			     const char *format, va_list args)
 {
 	char text[MAX_NOTE_BYTES];
-	va_list args;
 
-	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
 	report_write_note(session->report, NOTE_UNAVAILABLE, source, text);
 	for (int type = 0; type < NR_COLLECT_TYPES; type++) {
 		struct buffer *reason = &session->private->reasons[type];
 
-		if (session->private->opening_types & TYPE_BIT(type))
+		if (types & TYPE_BIT(type))
 			buffer_printf(reason, "%s%s: %s", reason->len ? ". " : "", source, text);
 	}
-	return 0;
 }
 
 const char *session_missing_sources(const struct session *session, enum collect_type type)
 {
 	return session->private->reasons[type].data;
+}
+
+uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	note_unavailable(session, session->private->opening_types, source, format, args);
+	va_end(args);
+	return 0;
+}
+
+void session_lacks(struct session *session, uint32_t types, const char *source, const char *format,
+		   ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	note_unavailable(session, types, source, format, args);
+	va_end(args);
 }
 
 uint32_t session_cannot_load(struct session *session, const char *source, int err)
@@ -200,6 +217,8 @@ static int open_parts(struct session *session)
 	for (const struct collector *const *collector = collectors; *collector; collector++)
 		if ((*collector)->types & settings->types)
 			open_collector(session, *collector);
+	if (session->open_error)
+		return session->open_error;
 	if (!(session->types & ~settings->optional_types) &&
 	    (settings->types & ~settings->optional_types)) {
 		log_missing_types(session, LOG_ERROR);
@@ -420,6 +439,10 @@ int session_stop(struct session *session)
 	session->stopping = true;
 	on_tick(session);
 	record_health(session);
+	report_stop_clock(session->report);
+	vec_foreach(instance, &session->private->instances)
+		if (instance->collector->finish)
+			instance->collector->finish(instance->state, session);
 	session->write_error = report_finish(session->report);
 	return session->write_error;
 }

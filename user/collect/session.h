@@ -24,6 +24,7 @@ struct session {
 	uint64_t start_ns;
 	uint32_t newborn_pid; /* the command, if it runs only from the start on; else 0 */
 	uint64_t lost_events; /* in user space; collectors add to it */
+	int open_error; /* set by a collector that has logged why the run cannot begin */
 	int write_error; /* of the report's file */
 	bool stopping; /* this tick is the last */
 	bool start_requested, stop_requested; /* for whoever runs the loop */
@@ -80,6 +81,9 @@ int session_use_stacks(struct session *session);
 /* Record that @source cannot be measured here, why, and what would help. Returns 0: no types. */
 uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
 	PRINTF_LIKE(3);
+/* The same, for a source that only some of the collector's @types need. */
+void session_lacks(struct session *session, uint32_t types, const char *source, const char *format,
+		   ...) PRINTF_LIKE(4);
 /* The same for a BPF program that failed to load with @err. */
 uint32_t session_cannot_load(struct session *session, const char *source, int err);
 /* Log, and record, something that qualifies the figures. */

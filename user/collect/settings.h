@@ -41,10 +41,23 @@ enum collect_type {
 #define TYPE_BIT(type) (UINT32_C(1) << (type))
 #define TYPE_RANGE(first, last) (TYPE_BIT((last) + 1) - TYPE_BIT(first))
 #define RESOURCE_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_DVPP)
+#define DEVICE_TYPES TYPE_RANGE(COLLECT_OS, COLLECT_DVPP)
 #define RUNTIME_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_MPI)
 #define TRACE_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_SCHED)
 
 extern const char *const collect_type_names[NR_COLLECT_TYPES];
+
+/* The values of --aic_metrics. */
+enum aic_group {
+	AIC_PIPE_UTILIZATION,
+	AIC_ARITHMETIC_UTILIZATION,
+	AIC_MEMORY,
+	AIC_MEMORY_L0,
+	AIC_MEMORY_UB,
+	AIC_RESOURCE_CONFLICT_RATIO,
+	AIC_L2_CACHE,
+	AIC_MEMORY_ACCESS,
+};
 
 struct collect_settings {
 	struct selection selection;
@@ -54,6 +67,10 @@ struct collect_settings {
 	uint64_t duration_ns; /* 0: until the targets end */
 	uint64_t interval_ns; /* of counters */
 	bool interval_is_explicit;
+	id_ranges devices; /* empty: the first one */
+	bool all_devices;
+	enum aic_group aic_group;
+	bool runs_msprof; /* which claims the devices' profiling channels, and fills a directory */
 	uint64_t sampling_hz;
 	uint64_t offcpu_threshold_ns, osrt_threshold_ns;
 };

@@ -35,7 +35,11 @@ void render_cell_text(char *out, size_t size, const char *column, struct cell ce
 		snprintf(out, size, "%" PRId64, cell.integer);
 	else
 		snprintf(out, size, "%.*f",
-			 ends_with(column, "percent") || fabs(number) >= 1000 ? 1 : 3, number);
+			 ends_with(column, "percent") || ends_with(column, "_w") ||
+					 fabs(number) >= 1000 ?
+				 1 :
+				 3,
+			 number);
 }
 
 /* Columns that say nothing are hidden: the empty ones, and the host when there is only one. */

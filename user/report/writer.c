@@ -31,6 +31,7 @@ struct report_writer {
 	char *host;
 	ZSTD_CCtx *compressor;
 	uint64_t wall_offset_ns;
+	uint64_t stopped_ns; /* 0 while the run lasts */
 
 	struct chunk_header header; /* of the chunk being filled */
 	struct buffer records, packed, scratch;
@@ -208,7 +209,7 @@ static void begin_chunk(struct report_writer *writer)
 {
 	struct buffer *fields = &writer->scratch;
 
-	writer->base_ns = writer->previous_ns = clock_now_ns();
+	writer->base_ns = writer->previous_ns = writer->stopped_ns ?: clock_now_ns();
 	writer->header.start_ns = writer->header.end_ns = writer->base_ns + writer->wall_offset_ns;
 	buffer_clear(&writer->records);
 
@@ -258,7 +259,7 @@ static int compress_and_write(struct report_writer *writer)
 static void end_chunk(struct report_writer *writer)
 {
 	put_points(writer);
-	cover(writer, clock_now_ns());
+	cover(writer, writer->stopped_ns ?: clock_now_ns());
 	if (!writer->error)
 		writer->error = compress_and_write(writer);
 	writer->header.sequence++;
@@ -371,6 +372,11 @@ static void make_room_to_end(struct report_writer *writer)
 	begin_segment(writer);
 	report_write_note(writer, NOTE_WARNING, "size limit",
 			  "the last records did not fit, so the end of the run is missing");
+}
+
+void report_stop_clock(struct report_writer *writer)
+{
+	writer->stopped_ns = clock_now_ns();
 }
 
 int report_finish(struct report_writer *writer)

@@ -21,6 +21,8 @@ void report_writer_free(struct report_writer *writer);
  * records are dropped and the file stays readable up to there.
  */
 int report_flush(struct report_writer *writer);
+/* The run is over: the time that passes from now on is no part of it. */
+void report_stop_clock(struct report_writer *writer);
 /* Flush, marking the run as ended on purpose. */
 int report_finish(struct report_writer *writer);
 /* Finish this file, returning as report_finish(), and continue the same source in @fd. */

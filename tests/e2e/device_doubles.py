@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: MIT
+"""Puts a double of a vendor's library where xsys looks for the real one."""
+
+import os
+from pathlib import Path
+
+from harness import ROOT, stats, workload, xsys
+
+DOUBLES = ROOT / "tests" / "doubles"
+
+
+def with_library(source, name, product, *flags):
+    for earlier in Path().glob("lib*.so*"):
+        earlier.unlink()
+    Path(name).symlink_to(workload(DOUBLES / source, "-shared", "-fPIC", *flags))
+    return {**os.environ, "LD_LIBRARY_PATH": os.getcwd(), "DOUBLE_PRODUCT": product,
+            "TMPDIR": os.getcwd()}
+
+
+def ascend(product="910B"):
+    """The environment of a host with such devices, and no msprof."""
+    return with_library("dcmi.c", "libdcmi.so", product) | {"XSYS_WITHOUT": "msprof"}
+
+
+def nvidia(product="H100", *flags):
+    return with_library("nvml.c", "libnvidia-ml.so.1", product, *flags)
+
+
+def profile(env, *arguments):
+    result = xsys("profile", "--force", "-o", "report", *arguments, env=env)
+    return result, stats("report.xsysrep")
+
+
+def levels(rows):
+    """The one row's figures, without the maxima."""
+    (row,) = rows
+    return {name: value for name, value in row.items()
+            if name not in ("host", "device") and not name.startswith("max_")}
+
+
+def unavailable(tables):
+    return {row["source"]: row["reason"] for row in tables["unavailable"]}

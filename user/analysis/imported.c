@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT
+/* Tables that another tool made: attachments called "table/NAME", of tab-separated lines. */
+#include "analysis/stats.h"
+
+#define PREFIX "table/"
+#define MAX_COLUMNS 128
+
+struct part {
+	const char *host, *table;
+	char *text;
+};
+
+struct imported {
+	VEC(struct part) parts;
+};
+
+static void on_attachment(void *context, const struct attachment *attachment)
+{
+	struct imported *imported = context;
+	const char *name = attachment->name;
+
+	if (!starts_with(name, PREFIX))
+		return;
+	name += strlen(PREFIX);
+	/* A table's name becomes a file's. */
+	if (*name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")])
+		vec_push(&imported->parts, (struct part){ attachment->source->host, name,
+							  xstrdup(attachment->text) });
+}
+
+static struct cell parse_cell(const char *text)
+{
+	char *end;
+
+	if (!*text || text[strspn(text, "+-.0123456789eE")])
+		return cell_text(text);
+	errno = 0;
+
+	int64_t integer = strtoll(text, &end, 10);
+
+	if (!*end && !errno)
+		return cell_integer(integer);
+
+	double real = strtod(text, &end);
+
+	return *end ? cell_text(text) : cell_real(real);
+}
+
+static void tabulate(const struct part *part, struct table *table)
+{
+	char *rest = part->text, *header = strsep(&rest, "\n");
+	const char *columns[MAX_COLUMNS];
+	size_t nr_columns = 0;
+
+	table->caption = "from msprof";
+	while (header && nr_columns < MAX_COLUMNS)
+		columns[nr_columns++] = strsep(&header, "\t");
+	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+		struct row *row = table_add_row(table);
+
+		table_set(table, row, "host", cell_text(part->host));
+		for (size_t i = 0; line && i < nr_columns && table_width(table) <= MAX_COLUMNS; i++)
+			table_set(table, row, columns[i], parse_cell(strsep(&line, "\t")));
+	}
+}
+
+static void finish(void *state, const struct catalog *catalog, struct tables *tables)
+{
+	struct imported *imported = state;
+
+	vec_foreach(part, &imported->parts) {
+		tabulate(part, tables_get(tables, part->table));
+		free(part->text);
+	}
+	vec_free(&imported->parts);
+}
+
+const struct tabulator imported_tabulator = {
+	.state_size = sizeof(struct imported),
+	.visitor = { .attachment = on_attachment },
+	.finish = finish,
+};

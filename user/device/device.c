@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "device/device.h"
+
+#include <dlfcn.h>
+
+#include "base/clock.h"
+#include "base/deadline.h"
+#include "kernel/programs.h"
+
+/* A driver that is not kept loaded takes about a second to wake each device. */
+#define DISCOVERY_WAIT_NS (20 * NS_PER_S)
+
+static const struct device_backend *const backends[] = { &dcmi_backend, &nvml_backend };
+
+void *device_load_library(const char *const *paths, struct buffer *why_none)
+{
+	for (const char *const *path = paths; *path; path++) {
+		void *library = dlopen(*path, RTLD_NOW | RTLD_LOCAL);
+		const char *error = library ? NULL : dlerror();
+
+		if (library)
+			return library;
+		/* Anything but the file's own absence is worth telling, such as a missing
+		 * dependency. */
+		if (!starts_with(error, *path) || !strstr(error, "cannot open shared object")) {
+			buffer_printf(why_none, "%s does not load (%s)", *path, error);
+			return NULL;
+		}
+	}
+	buffer_printf(why_none, "no %s on the loader's path", paths[0]);
+	for (const char *const *path = paths + 1; *path; path++)
+		buffer_printf(why_none, " or in %.*s", (int)(path_basename(*path) - *path - 1),
+			      *path);
+	return NULL;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(((const struct device *)a)->id, ((const struct device *)b)->id);
+}
+
+static int discover(void *job)
+{
+	struct device_inventory *found = job;
+
+	for (size_t i = 0; i < ARRAY_SIZE(backends) && !found->devices.len; i++) {
+		buffer_printf(&found->why_none, "%s", i ? "; " : "");
+		found->has_library |= backends[i]->discover(&found->devices, &found->why_none);
+	}
+	vec_sort(&found->devices, compare_ids);
+	return 0;
+}
+
+const struct device_inventory *device_inventory(void)
+{
+	static struct device_inventory inventory;
+	static bool is_known;
+
+	if (is_known)
+		return &inventory;
+	if (kernel_feature_disabled("devices")) {
+		buffer_printf(&inventory.why_none, "XSYS_WITHOUT turns the search off");
+	} else if (deadline_call(discover, &inventory, sizeof(inventory),
+				 clock_now_ns() + DISCOVERY_WAIT_NS)) {
+		buffer_printf(&inventory.why_none, "the driver did not answer within 20 s");
+		inventory.has_library = true;
+	}
+	is_known = true;
+	return &inventory;
+}
+
+void device_describe_all(const device_list *devices, struct buffer *out)
+{
+	for (size_t first = 0, end; first < devices->len; first = end) {
+		const struct device *all = devices->items;
+
+		for (end = first + 1; end < devices->len && all[end].id == all[end - 1].id + 1 &&
+				      streq(all[end].name, all[first].name);)
+			end++;
+		buffer_printf(out, "%s%u", first ? ", " : "", all[first].id);
+		if (end > first + 1)
+			buffer_printf(out, "-%u", all[end - 1].id);
+		buffer_printf(out, " (%s)", all[first].name);
+	}
+}
+
+const char *device_read(struct device_reader *reader, uint64_t wanted, struct device_sample *sample)
+{
+	const struct device_backend *backend = reader->device->backend;
+	int error = 0;
+
+	sample->has = sample->promised = sample->nr_processes = 0;
+	for (size_t i = 0; i < backend->nr_queries; i++) {
+		const struct device_query *query = &backend->queries[i];
+
+		if (!(query->metrics & wanted & ~sample->has) || reader->refused & UINT64_C(1) << i)
+			continue;
+
+		int result = query->ask(reader, query, sample);
+
+		/* Not asked again: drivers log each refusal. */
+		if (result == QUERY_UNSUPPORTED)
+			reader->refused |= UINT64_C(1) << i;
+		else
+			error = error ?: result;
+	}
+	sample->has &= wanted;
+	if (sample->has || !error)
+		return NULL;
+	snprintf(reader->failure, sizeof(reader->failure), "the driver reports \"%s\"",
+		 backend->describe_error(error));
+	return reader->failure;
+}
+
+void device_reader_close(struct device_reader *reader)
+{
+	if (reader->memo)
+		reader->device->backend->free_memo(reader->memo);
+}
+
+void sample_add_process(struct device_sample *sample, uint32_t pid, uint64_t bytes)
+{
+	size_t i = 0;
+
+	/* A process is listed once for each partition of the device that it uses. */
+	while (i < sample->nr_processes && sample->processes[i].pid != pid)
+		i++;
+	if (i == MAX_DEVICE_PROCESSES)
+		return;
+	if (i == sample->nr_processes) {
+		sample->processes[sample->nr_processes++].pid = pid;
+		sample->processes[i].bytes = 0;
+	}
+	sample->processes[i].bytes += bytes;
+}

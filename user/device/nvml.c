@@ -1,0 +1,388 @@
+// SPDX-License-Identifier: MIT
+/* NVIDIA devices, through NVML and, from Hopper on, its performance monitor GPM. */
+#include <dlfcn.h>
+#include <limits.h>
+
+#include "base/clock.h"
+#include "device/device.h"
+
+#define MAX_DEVICES 64
+#define KIB 1024.0
+#define MIB (KIB * KIB)
+#define NOT_AVAILABLE UINT64_MAX
+/* GPM wants its two samples more than 100 ms apart. */
+#define GPM_MIN_SPAN_NS (105 * NS_PER_MS)
+/* The vendor's array grows with each release; only the entries asked for are used. */
+#define GPM_ROOM 1024
+
+enum { NOT_SUPPORTED = 3, NO_PERMISSION, FUNCTION_NOT_FOUND = 13, VERSION_MISMATCH = 25 };
+enum { CLOCK_SM = 1, CLOCK_MEMORY };
+enum { PCIE_TX, PCIE_RX };
+enum { FIELD_NVLINK_TX_KIB = 138, FIELD_NVLINK_RX_KIB };
+enum {
+	REASON_POWER_CAP = 0x4,
+	REASON_HARDWARE = 0x8,
+	REASON_SOFTWARE_THERMAL = 0x20,
+	REASON_HARDWARE_THERMAL = 0x40,
+	REASON_POWER_BRAKE = 0x80,
+};
+
+struct gpm_request {
+	uint32_t version, nr_metrics;
+	void *before, *after;
+	struct {
+		uint32_t id;
+		int result;
+		double value;
+		const char *names[3];
+	} metrics[GPM_ROOM];
+};
+
+struct memo {
+	struct gpm_request gpm;
+	uint64_t gpm_ns; /* of the last sample, or 0 */
+	uint64_t nvlink_kib[2], nvlink_ns;
+};
+
+static const struct {
+	enum device_metric metric;
+	uint32_t id;
+	double scale;
+} gpm_metrics[] = {
+	{ DEVICE_CORE, 2, 1 },	       { DEVICE_OCCUPANCY, 3, 1 },
+	{ DEVICE_INTEGER, 4, 1 },      { DEVICE_TENSOR, 5, 1 },
+	{ DEVICE_TENSOR_FP64, 6, 1 },  { DEVICE_TENSOR_FP16, 7, 1 },
+	{ DEVICE_TENSOR_INT8, 9, 1 },  { DEVICE_MEMORY_BANDWIDTH, 10, 1 },
+	{ DEVICE_FP64, 11, 1 },	       { DEVICE_FP32, 12, 1 },
+	{ DEVICE_FP16, 13, 1 },	       { DEVICE_PCIE_TX, 20, MIB },
+	{ DEVICE_PCIE_RX, 21, MIB },   { DEVICE_NVLINK_RX, 60, MIB },
+	{ DEVICE_NVLINK_TX, 61, MIB },
+};
+#define GPM_METRICS                                                                     \
+	((METRIC_RANGE(DEVICE_CORE, DEVICE_TENSOR_INT8) & ~METRIC_BIT(DEVICE_VECTOR)) | \
+	 METRIC_BIT(DEVICE_MEMORY_BANDWIDTH) | METRIC_RANGE(DEVICE_PCIE_RX, DEVICE_NVLINK_TX))
+
+static void *library;
+
+typedef int nvml_function();
+
+static int not_found(void)
+{
+	return FUNCTION_NOT_FOUND;
+}
+
+/* Every symbol is optional. */
+static nvml_function *find(const char *symbol)
+{
+	return dlsym(library, symbol) ?: (void *)not_found;
+}
+
+static int as_result(int code)
+{
+	if (code == NOT_SUPPORTED || code == NO_PERMISSION || code == FUNCTION_NOT_FOUND ||
+	    code == VERSION_MISMATCH)
+		return QUERY_UNSUPPORTED;
+	return -abs(code);
+}
+
+#define ASK(reader, symbol, ...) as_result(find(symbol)((reader)->device->handle, __VA_ARGS__))
+#define VERSIONED(structure, version) (sizeof(structure) | (version) << 24)
+
+static struct memo *memo_of(struct device_reader *reader)
+{
+	return reader->memo = reader->memo ?: xcalloc(1, sizeof(struct memo));
+}
+
+static void free_memo(void *context)
+{
+	struct memo *memo = context;
+
+	if (memo->gpm.before)
+		find("nvmlGpmSampleFree")(memo->gpm.before);
+	if (memo->gpm.after)
+		find("nvmlGpmSampleFree")(memo->gpm.after);
+	free(memo);
+}
+
+static int begin_gpm(struct device_reader *reader, struct gpm_request *gpm)
+{
+	struct {
+		uint32_t version, is_supported;
+	} support = { 1 };
+	int result = ASK(reader, "nvmlGpmQueryDeviceSupport", &support);
+
+	if (result || !support.is_supported)
+		return result ?: QUERY_UNSUPPORTED;
+	if (!gpm->before)
+		result = as_result(find("nvmlGpmSampleAlloc")(&gpm->before));
+	return result ?: as_result(find("nvmlGpmSampleAlloc")(&gpm->after));
+}
+
+static int compare_gpm_samples(struct gpm_request *gpm, struct device_sample *sample)
+{
+	gpm->version = 1;
+	gpm->nr_metrics = ARRAY_SIZE(gpm_metrics);
+	for (size_t i = 0; i < ARRAY_SIZE(gpm_metrics); i++)
+		gpm->metrics[i] = (typeof(gpm->metrics[i])){ gpm_metrics[i].id, NOT_SUPPORTED };
+
+	int result = as_result(find("nvmlGpmMetricsGet")(gpm));
+
+	for (size_t i = 0; !result && i < ARRAY_SIZE(gpm_metrics); i++)
+		if (!gpm->metrics[i].result)
+			sample_set(sample, gpm_metrics[i].metric,
+				   gpm->metrics[i].value * gpm_metrics[i].scale);
+	return result;
+}
+
+static int ask_gpm(struct device_reader *reader, const struct device_query *query,
+		   struct device_sample *sample)
+{
+	struct memo *memo = memo_of(reader);
+	struct gpm_request *gpm = &memo->gpm;
+	uint64_t span_ns = clock_now_ns() - memo->gpm_ns;
+
+	if (span_ns < GPM_MIN_SPAN_NS)
+		clock_sleep(GPM_MIN_SPAN_NS - span_ns);
+
+	int result = (gpm->after ? 0 : begin_gpm(reader, gpm)) ?:
+			     ASK(reader, "nvmlGpmSampleGet", gpm->after);
+
+	if (!result && memo->gpm_ns)
+		result = compare_gpm_samples(gpm, sample);
+	else if (!result)
+		sample->promised |= query->metrics;
+	memo->gpm_ns = result ? 0 : clock_now_ns();
+	if (!result) {
+		void *newest = gpm->after;
+
+		gpm->after = gpm->before;
+		gpm->before = newest;
+	}
+	return result;
+}
+
+/* The engines' queries also give their sampling period, which the others have no parameter for. */
+static int ask_number(struct device_reader *reader, const struct device_query *query,
+		      struct device_sample *sample)
+{
+	uint32_t number = 0, period_us;
+	int result = ASK(reader, query->function, &number, &period_us);
+
+	if (!result)
+		sample_set(sample, query_first_metric(query), number * query->scale);
+	return result;
+}
+
+static int ask_selected(struct device_reader *reader, const struct device_query *query,
+			struct device_sample *sample)
+{
+	uint32_t number = 0;
+	int result = ASK(reader, query->function, query->selector, &number);
+
+	if (!result)
+		sample_set(sample, query_first_metric(query), number * query->scale);
+	return result;
+}
+
+static int ask_use(struct device_reader *reader, const struct device_query *query,
+		   struct device_sample *sample)
+{
+	uint32_t percent[2] = {};
+	int result = ASK(reader, "nvmlDeviceGetUtilizationRates", percent);
+
+	if (result)
+		return result;
+	sample_set(sample, DEVICE_BUSY, percent[0]);
+	sample_set(sample, DEVICE_MEMORY_BUSY, percent[1]);
+	return 0;
+}
+
+/* The older call counts what the driver reserves as used. */
+static int ask_memory(struct device_reader *reader, const struct device_query *query,
+		      struct device_sample *sample)
+{
+	struct {
+		uint32_t version;
+		uint64_t total, reserved, free, used;
+	} new = { VERSIONED(new, 2) };
+	struct {
+		uint64_t total, free, used;
+	} old = {};
+	int result = query->selector == 2 ? ASK(reader, "nvmlDeviceGetMemoryInfo_v2", &new) :
+					    ASK(reader, "nvmlDeviceGetMemoryInfo", &old);
+
+	if (result)
+		return result;
+	sample_set(sample, DEVICE_MEMORY_TOTAL, (double)(new.total ?: old.total));
+	sample_set(sample, DEVICE_MEMORY_USED, (double)(new.used ?: old.used));
+	return 0;
+}
+
+static int ask_processes(struct device_reader *reader, const struct device_query *query,
+			 struct device_sample *sample)
+{
+	struct {
+		uint32_t pid;
+		uint64_t bytes;
+		uint32_t gpu_instance, compute_instance;
+	} list[MAX_DEVICE_PROCESSES];
+	uint32_t count = ARRAY_SIZE(list);
+	int result = ASK(reader, query->function, &count, list);
+
+	if (result)
+		return result;
+	sample->has |= query->metrics;
+	for (uint32_t i = 0; i < MIN(count, ARRAY_SIZE(list)); i++)
+		if (list[i].bytes != NOT_AVAILABLE)
+			sample_add_process(sample, list[i].pid, list[i].bytes);
+	return 0;
+}
+
+static int ask_nvlink(struct device_reader *reader, const struct device_query *query,
+		      struct device_sample *sample)
+{
+	/* A scope of UINT_MAX sums the links. */
+	struct {
+		uint32_t id, scope;
+		int64_t time_us, latency_us;
+		int type, result;
+		uint64_t kib;
+	} fields[] = { { FIELD_NVLINK_RX_KIB, UINT_MAX }, { FIELD_NVLINK_TX_KIB, UINT_MAX } };
+	struct memo *memo = memo_of(reader);
+	int result = ASK(reader, "nvmlDeviceGetFieldValues", 2, fields) ?:
+			     as_result(fields[0].result ?: fields[1].result);
+	uint64_t now_ns = clock_now_ns();
+
+	for (int i = 0; !result && i < 2; i++) {
+		if (memo->nvlink_ns && fields[i].kib >= memo->nvlink_kib[i])
+			sample_set(sample, DEVICE_NVLINK_RX + i,
+				   (double)(fields[i].kib - memo->nvlink_kib[i]) * KIB * NS_PER_S /
+					   (double)(now_ns - memo->nvlink_ns));
+		memo->nvlink_kib[i] = fields[i].kib;
+		sample->promised |= query->metrics;
+	}
+	memo->nvlink_ns = result ? 0 : now_ns;
+	return result;
+}
+
+static int ask_energy(struct device_reader *reader, const struct device_query *query,
+		      struct device_sample *sample)
+{
+	uint64_t millijoules = 0;
+	int result = ASK(reader, "nvmlDeviceGetTotalEnergyConsumption", &millijoules);
+
+	if (!result)
+		sample_set(sample, DEVICE_ENERGY, (double)millijoules / 1000);
+	return result;
+}
+
+static int ask_temperature(struct device_reader *reader, const struct device_query *query,
+			   struct device_sample *sample)
+{
+	struct {
+		uint32_t version, sensor;
+		int32_t celsius;
+	} temperature = { VERSIONED(temperature, 1) };
+	int result = ASK(reader, "nvmlDeviceGetTemperatureV", &temperature);
+
+	if (!result)
+		sample_set(sample, DEVICE_TEMPERATURE, temperature.celsius);
+	return result;
+}
+
+static int ask_throttling(struct device_reader *reader, const struct device_query *query,
+			  struct device_sample *sample)
+{
+	uint64_t reasons = 0;
+	int result = ASK(reader, query->function, &reasons);
+
+	if (result)
+		return result;
+	sample_set(sample, DEVICE_POWER_THROTTLED,
+		   reasons & (REASON_POWER_CAP | REASON_POWER_BRAKE) ? 100 : 0);
+	sample_set(sample, DEVICE_THERMAL_THROTTLED,
+		   reasons & (REASON_SOFTWARE_THERMAL | REASON_HARDWARE_THERMAL) ? 100 : 0);
+	sample_set(sample, DEVICE_HARDWARE_THROTTLED, reasons & REASON_HARDWARE ? 100 : 0);
+	return 0;
+}
+
+#define NUMBER(metric, name, scale)                                            \
+	{                                                                      \
+		METRIC_BIT(metric), ask_number, "nvmlDeviceGet" name, 0, scale \
+	}
+#define SELECTED(metric, name, selector, scale)                                         \
+	{                                                                               \
+		METRIC_BIT(metric), ask_selected, "nvmlDeviceGet" name, selector, scale \
+	}
+#define MEMORY METRIC_RANGE(DEVICE_MEMORY_TOTAL, DEVICE_MEMORY_USED)
+#define THROTTLING METRIC_RANGE(DEVICE_POWER_THROTTLED, DEVICE_HARDWARE_THROTTLED)
+
+/* Where two give the same metric, the second is for older devices or drivers. */
+static const struct device_query queries[] = {
+	{ GPM_METRICS, ask_gpm },
+	{ METRIC_BIT(DEVICE_BUSY) | METRIC_BIT(DEVICE_MEMORY_BUSY), ask_use },
+	{ MEMORY, ask_memory, .selector = 2 },
+	{ MEMORY, ask_memory, .selector = 1 },
+	{ METRIC_BIT(DEVICE_PROCESS_MEMORY), ask_processes,
+	  "nvmlDeviceGetComputeRunningProcesses_v3" },
+	{ METRIC_BIT(DEVICE_PROCESS_MEMORY), ask_processes,
+	  "nvmlDeviceGetComputeRunningProcesses_v2" },
+	SELECTED(DEVICE_PCIE_RX, "PcieThroughput", PCIE_RX, KIB),
+	SELECTED(DEVICE_PCIE_TX, "PcieThroughput", PCIE_TX, KIB),
+	{ METRIC_RANGE(DEVICE_NVLINK_RX, DEVICE_NVLINK_TX), ask_nvlink },
+	NUMBER(DEVICE_POWER, "PowerUsage", 0.001),
+	NUMBER(DEVICE_POWER_LIMIT, "EnforcedPowerLimit", 0.001),
+	{ METRIC_BIT(DEVICE_ENERGY), ask_energy },
+	{ METRIC_BIT(DEVICE_TEMPERATURE), ask_temperature },
+	SELECTED(DEVICE_TEMPERATURE, "Temperature", 0, 1),
+	SELECTED(DEVICE_CORE_CLOCK, "ClockInfo", CLOCK_SM, 1),
+	SELECTED(DEVICE_MEMORY_CLOCK, "ClockInfo", CLOCK_MEMORY, 1),
+	{ THROTTLING, ask_throttling, "nvmlDeviceGetCurrentClocksEventReasons" },
+	{ THROTTLING, ask_throttling, "nvmlDeviceGetCurrentClocksThrottleReasons" },
+	NUMBER(DEVICE_VIDEO_DECODER, "DecoderUtilization", 1),
+	NUMBER(DEVICE_VIDEO_ENCODER, "EncoderUtilization", 1),
+	NUMBER(DEVICE_JPEG_DECODER, "JpgUtilization", 1),
+	NUMBER(DEVICE_OPTICAL_FLOW, "OfaUtilization", 1),
+};
+
+static const char *describe_error(int code)
+{
+	const char *(*describe)(int code) = dlsym(library, "nvmlErrorString");
+
+	return (describe ? describe(abs(code)) : NULL) ?: "an error";
+}
+
+static bool discover(device_list *devices, struct buffer *why_none)
+{
+	uint32_t count = 0;
+
+	buffer_printf(why_none, "NVIDIA: ");
+	library = device_load_library((const char *const[]){ "libnvidia-ml.so.1", NULL }, why_none);
+	if (!library)
+		return false;
+
+	int code = find("nvmlInit_v2")() ?: find("nvmlDeviceGetCount_v2")(&count);
+
+	for (uint32_t id = 0; id < MIN(count, MAX_DEVICES); id++) {
+		struct device device = { &nvml_backend, id, "NVIDIA" };
+
+		/* One that is lost, or closed to us, does not hide the rest. */
+		code = find("nvmlDeviceGetHandleByIndex_v2")(id, &device.handle);
+		if (code)
+			continue;
+		find("nvmlDeviceGetName")(device.handle, device.name,
+					  (uint32_t)sizeof(device.name));
+		vec_push(devices, device);
+	}
+	buffer_printf(why_none, "NVML reports \"%s\"", code ? describe_error(code) : "no devices");
+	return true;
+}
+
+const struct device_backend nvml_backend = {
+	.discover = discover,
+	.queries = queries,
+	.nr_queries = ARRAY_SIZE(queries),
+	.describe_error = describe_error,
+	.free_memo = free_memo,
+	.control_node = "/nvidiactl",
+};

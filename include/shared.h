@@ -16,6 +16,7 @@ struct scope {
 	__u32 level; /* how deeply ours is nested */
 	__u32 self_pid;
 	__u32 all_processes; /* else only those in shared_targets */
+	__u32 user_reads_take_lock; /* see kernel_reads_user_memory_safely_in_interrupts() */
 };
 
 /* The values of shared_targets, whose keys are pids. */

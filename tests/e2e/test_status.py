@@ -7,7 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import XSYS, only_error, run, stats, xsys
+import pytest
+
+from harness import ROOT, XSYS, folded, only_error, run, stats, workload, xsys
 from running import AS_NOBODY
 
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c",
@@ -69,8 +71,36 @@ def test_a_dropped_capability_fails_only_its_check():
 
 
 def test_each_fallback_shows_when_it_is_forced():
-    features = ["bpf_loop", "irq_user_reads", "sched_exit_tp", "uprobe_multi"]
+    features = ["irq_user_reads", "sock_length", "sched_exit_tp", "uprobe_multi"]
     found = checks(XSYS, env={**os.environ, "XSYS_WITHOUT": ",".join(features)})
     for name in features:
         assert found[name]["status"] == "fallback" and "XSYS_WITHOUT" in found[name]["remedy"]
     assert not [row for row in found.values() if "did not take its BPF program" in row["detail"]]
+
+
+def test_where_user_reads_can_deadlock_only_samples_in_user_code_make_them():
+    xsys("profile", "-r=cpu", "-F=999", "-o", "report", "dd", "if=/dev/zero", "of=/dev/null",
+         "bs=64", "count=1000000", env={**os.environ, "XSYS_WITHOUT": "irq_user_reads"})
+    stacks = [frames[1:] for frames, _ in folded("report") if frames[0] == "dd"]
+    in_kernel = [frames for frames in stacks if frames[-1].endswith("_[k]")]
+    assert in_kernel and all(frame.endswith("_[k]") for frames in in_kernel for frame in frames[1:])
+    assert any(frames[0] == "[truncated]" for frames in in_kernel)
+    assert any("__libc_start_main" in ";".join(frames) for frames in stacks)
+    assert "freeze" in str(stats("report")["unavailable"])
+
+
+@pytest.mark.skipif(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2,
+                    reason="kernel.perf_event_paranoid leaves perf events to root")
+def test_the_documented_capabilities_suffice_for_another_users_process(public_directory, spawn):
+    documented = re.search(r"caps=(\S+)", (ROOT / "docs/install.md").read_text())[1]
+    user = [*AS_NOBODY, f"--inh-caps={documented}", f"--ambient-caps={documented}"]
+    Path("private").mkdir(0o700)
+    shutil.copy(workload("vm_phases.c"), "private/job")
+    target = spawn("private/job", 100000, env={"RANK": "5"})
+    os.unlink("private/job")
+
+    run(*user, "./xsys", "profile", "-F=999", "-p=1", "-o", "report", f"--pid={target.pid}")
+    assert stats("report")["process"][0]["rank"] == 5
+    assert any(frames[1] == "_start" and "spin" in frames for frames, _ in folded("report"))
+    found = checks(*user, "./xsys")
+    assert {found[name]["status"] for name in ("target_files", "kernel_symbols")} == {"ok"}

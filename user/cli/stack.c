@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
+#include "cli/kernel_options.h"
 #include "cli/dumps.h"
 #include "cli/results.h"
 #include "render/dump.h"
@@ -191,6 +192,7 @@ static int run_stack(int argc, char **argv)
 	struct stack_arguments arguments = {};
 	const struct cli_group groups[] = { { selection_options, &arguments.selection },
 					    { stack_options, &arguments },
+					    { kernel_options },
 					    { shared_options, &arguments } };
 	struct cli_operands operands;
 	int status = EXIT_USAGE;

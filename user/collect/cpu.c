@@ -49,6 +49,10 @@ static uint32_t cpu_open(void *state, struct session *session)
 		return session_unavailable(session, "stack sampling",
 					   "cannot open perf events (%s); see 'xsys status'",
 					   strerror(-err));
+	if (session->programs.scope.user_reads_take_lock)
+		session_unavailable(session, "user stacks of samples in the kernel",
+				    "taking them could freeze this kernel; boot Linux 6.1.37, or "
+				    "6.4 or later");
 	ring_subscribe(session->ring, RING_SAMPLE, on_sample, cpu);
 	return TYPE_BIT(COLLECT_CPU);
 }

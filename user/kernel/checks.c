@@ -7,6 +7,8 @@
 #include "kernel/requirements.h"
 #include "kernel/trials.h"
 
+#define ALLOW_PERF \
+	"sudo, or CAP_PERFMON with kernel.perf_event_paranoid at most 2; docker run --privileged"
 #define ALL_COLLECTION "all collection; reports can still be read"
 
 static const struct trial {
@@ -16,16 +18,15 @@ static const struct trial {
 	const char *detail, *lost, *remedy;
 } trials[] = {
 	{ "tracepoints", trial_tracepoint, true, "a tp_btf program ran", ALL_COLLECTION,
-	  "boot Linux 5.10 or later with CONFIG_BPF_EVENTS and CONFIG_BPF_JIT" },
+	  "boot Linux 5.15 or later with CONFIG_BPF_EVENTS and CONFIG_BPF_JIT" },
 	{ "task_iterator", trial_task_iterator, true, "a task iterator ran",
-	  "stack dumps, and totals per process", "boot Linux 5.10 or later" },
+	  "stack dumps, and totals per process", "boot Linux 5.15 or later" },
 	{ "sampling", trial_sampling, true, "a perf_event program ran",
-	  "-r=cpu, and the stacks of running threads in dumps",
-	  "allow perf_event_open: docker run --cap-add=PERFMON, or --privileged" },
+	  "-r=cpu, and the stacks of running threads in dumps", ALLOW_PERF },
 	{ "uprobes", trial_uprobe, true, "a uprobe fired", "-t, except for osrt and sched",
 	  "boot a kernel with CONFIG_UPROBE_EVENTS; docker run --cap-add=SYS_ADMIN" },
 	{ "perf_events", trial_cpu_wide_events, false, "opened on every online CPU",
-	  "-r=cpu and offcpu", "run it with sudo; docker run --cap-add=PERFMON, or --privileged" },
+	  "-r=cpu and offcpu", ALLOW_PERF },
 	{ "hardware_counters", trial_hardware_counter, false, "CPU cycles were counted",
 	  "cache and DRAM traffic in -r=memory",
 	  "run it with sudo on bare metal, or in a guest with a virtual PMU" },
@@ -48,13 +49,14 @@ static const struct feature {
 	bool (*is_usable)(void);
 	const char *path, *fallback, *lost, *remedy;
 } features[] = {
-	{ "bpf_loop", kernel_has_bpf_loop, "stacks are unwound in the kernel",
-	  "stacks are copied, and unwound in user space", "cheap sampling at high rates",
-	  "boot Linux 5.17 or later" },
 	{ "irq_user_reads", kernel_reads_user_memory_safely_in_interrupts,
-	  "samples read user memory from BPF", "samples do not read user memory from BPF",
-	  "cheap sampling at high rates",
-	  "boot Linux 6.1.37 or 6.4 or later, where such a read cannot freeze the host" },
+	  "every sample has its user stack",
+	  "user memory is not read when kernel code is interrupted",
+	  "the user stacks of samples that fall in the kernel",
+	  "boot Linux 6.1.37, or 6.4 or later, where such a read cannot freeze the host" },
+	{ "sock_length", kernel_has_sock_length, "TCP bytes are counted at the socket",
+	  "TCP bytes are counted at system calls", "bytes moved by io_uring, splice and sendmmsg",
+	  "boot Linux 6.3 or later" },
 	{ "sched_exit_tp", has_sched_exit_tp, "a wait is unwound when its thread resumes",
 	  "a wait is unwound when its system call returns",
 	  "cheap off-CPU stacks: every system call of the host pays a little",

@@ -6,7 +6,7 @@
 
 enum check_status {
 	CHECK_OK,
-	CHECK_FALLBACK, /* everything works, by a slower path */
+	CHECK_FALLBACK, /* another path is in use */
 	CHECK_PARTIAL,
 	CHECK_UNAVAILABLE,
 	CHECK_UNTRIED, /* it needs something that is unavailable */

@@ -44,6 +44,11 @@ bool kernel_has_function(const char *name)
 	return has_type(name, BTF_KIND_FUNC);
 }
 
+bool kernel_has_sock_length(void)
+{
+	return !kernel_feature_disabled("sock_length") && kernel_has_tracepoint("sock_send_length");
+}
+
 bool kernel_has_bpf_loop(void)
 {
 	return !kernel_feature_disabled("bpf_loop") &&

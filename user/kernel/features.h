@@ -10,6 +10,8 @@ bool kernel_feature_disabled(const char *feature);
 bool kernel_has_tracepoint(const char *name);
 bool kernel_has_function(const char *name);
 
+/* The tracepoints of bytes sent and received. XSYS_WITHOUT=sock_length. */
+bool kernel_has_sock_length(void);
 /* XSYS_WITHOUT=bpf_loop. */
 bool kernel_has_bpf_loop(void);
 /*

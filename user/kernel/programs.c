@@ -24,6 +24,20 @@ void programs_route_log(void)
 	libbpf_set_print(print_libbpf);
 }
 
+/*
+ * For a type that the kernel lacks, libbpf searches the modules, and fails without CAP_SYS_ADMIN.
+ * Given a path it does not, but then it parses the file once more for each object.
+ */
+const struct bpf_object_open_opts *programs_open_options(void)
+{
+	static const struct bpf_object_open_opts without_modules = {
+		.sz = sizeof(without_modules),
+		.btf_custom_path = "/sys/kernel/btf/vmlinux",
+	};
+
+	return bpf_btf_get_next_id(0, &(uint32_t){ 0 }) == -EPERM ? &without_modules : NULL;
+}
+
 static int find_namespace(struct programs *programs)
 {
 	struct stat namespace;
@@ -66,6 +80,7 @@ int programs_init(struct programs *programs, bool all_processes, uint32_t ring_b
 	/* Several descriptors per CPU, and one per library of the targets. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	programs->scope.user_reads_take_lock = !kernel_reads_user_memory_safely_in_interrupts();
 	err = find_namespace(programs);
 	if (err)
 		log_error("cannot load a BPF program: %s; 'xsys status' says what is missing",

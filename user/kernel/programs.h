@@ -31,13 +31,15 @@ void programs_deinit(struct programs *programs);
 /* Show libbpf's messages only with --verbose; programs_init() does this too. */
 void programs_route_log(void);
 
+const struct bpf_object_open_opts *programs_open_options(void);
+
 /* Open skeleton @name (of bpf/NAME.bpf.c) with the family's scope; NULL sets errno. */
-#define PROGRAMS_OPEN(programs, name)                                 \
-	({                                                            \
-		struct name##_bpf *skeleton_ = name##_bpf__open();    \
-		if (skeleton_)                                        \
-			skeleton_->rodata->scope = (programs)->scope; \
-		skeleton_;                                            \
+#define PROGRAMS_OPEN(programs, name)                                                          \
+	({                                                                                     \
+		struct name##_bpf *skeleton_ = name##_bpf__open_opts(programs_open_options()); \
+		if (skeleton_)                                                                 \
+			skeleton_->rodata->scope = (programs)->scope;                          \
+		skeleton_;                                                                     \
 	})
 
 /* Load an opened skeleton. libbpf's account of a failure shows with --verbose. */

@@ -74,10 +74,7 @@ static void tcp_tick(void *state, struct session *session)
 /* Before 6.3's "sock: add tracepoint for send recv length", system calls are watched instead. */
 static void choose_programs(struct tcp_bpf *bpf)
 {
-	bool has_lengths = !kernel_feature_disabled("sock_length") && kernel_has_tracepoint("sock_"
-											    "send_"
-											    "lengt"
-											    "h");
+	bool has_lengths = kernel_has_sock_length();
 	__u8 *calls = bpf->rodata->calls;
 
 	bpf_program__set_autoload(bpf->progs.on_send, has_lengths);

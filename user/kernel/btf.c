@@ -13,12 +13,12 @@
 #define BTF_DIRECTORY "/sys/kernel/btf"
 #define VMLINUX_BTF_ID 1
 
-static char *btf_path;
+static const char *btf_path;
+static bool provided;
 
 void btf_set_path(const char *path)
 {
-	free(btf_path);
-	btf_path = path ? xstrdup(path) : NULL;
+	btf_path = path;
 }
 
 /* Programs attach by type ids, so the BTF of another build would measure the wrong things. */
@@ -55,7 +55,7 @@ static int show_at_usual_path(const void *data, uint32_t size)
 
 int btf_provide(void)
 {
-	if (!btf_path)
+	if (!btf_path || provided)
 		return 0;
 	if (access(btf_path, R_OK))
 		return log_fail(-errno, "cannot read %s: %m", btf_path);
@@ -67,7 +67,6 @@ int btf_provide(void)
 			 log_fail(-EINVAL, "%s is neither BTF nor a vmlinux that has it", btf_path);
 
 	btf__free(btf);
-	if (!err)
-		btf_path = NULL;
+	provided = !err;
 	return err;
 }

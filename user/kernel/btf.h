@@ -2,7 +2,7 @@
 /* For containers that hide /sys/kernel/btf. */
 #pragma once
 
-/* Take the running kernel's BTF from @path, once btf_provide() is called. */
+/* Take the running kernel's BTF from @path, which is borrowed, once btf_provide() is called. */
 void btf_set_path(const char *path);
 /*
  * Does nothing without a path. Otherwise this process leaves its mount namespace, so call it after

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 import json
+import sys
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from harness import only_error, stats, xsys
+from harness import WORKLOADS, only_error, stats, xsys
 from synthetic import generate
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -36,6 +37,15 @@ def test_names_what_got_slower():
     assert sum(row["b_count"] for row in tables["events"]) == 4000
 
 
+def test_real_profiles_at_different_rates():
+    for name, hz, seconds in ("before", 499, 0.2), ("after", 999, 0.8):
+        xsys("profile", "-r=cpu", f"-F={hz}", "-o", name, sys.executable, "-S",
+             WORKLOADS / "obedient.py", input=f"burn {seconds}\n")
+    first = diff("before", "after")["python_functions"][0]
+    assert (first["function"], first["file"]) == ("burn", "obedient.py")
+    assert first["change_s"] == pytest.approx(0.6, abs=0.2)
+
+
 def test_two_ranks_in_the_order_given():
     slow = self_seconds("b.xsysrep", "--rank=2")["jpeg_decode"]
     assert diff("--rank=0,2", "b.xsysrep")["functions"][0]["change_s"] == slow
@@ -54,7 +64,7 @@ def test_normalize_evens_out_the_length_of_runs():
     scaled = diff("--normalize", "a.xsysrep", "long.xsysrep")["functions"]
     assert plain[0]["change_s"] > 5 * plain[0]["noise_s"]
     assert sum(row["change_s"] for row in scaled) == pytest.approx(0, abs=1e-3)
-    assert all(abs(row["change_s"]) <= 2 * (row["noise_s"] or 0) for row in scaled)
+    assert all(abs(row["change_s"]) <= 1.5 * row["noise_s"] for row in scaled)
 
 
 def test_text_leaves_out_noise():

@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, XSYS, only_error, process_state, read_line, stats, wait_until, xsys
+from harness import (WORKLOADS, XSYS, folded, only_error, process_state, read_line, stats,
+                     wait_until, xsys)
 from running import AS_NOBODY, NOBODY, UNDER_SUDO, finish, processes
 
 OBEDIENT = [sys.executable, "-S", WORKLOADS / "obedient.py"]
@@ -45,6 +46,18 @@ def test_each_report_holds_only_its_own_time(spawn, sockets):
     print("exit 7", file=child.stdin, flush=True)
     assert finish(child, status=7)[0] == ""
     assert not list(sockets.iterdir())
+
+
+def test_a_late_start_has_whole_python_stacks(spawn):
+    child, _ = launch(spawn, "-r=cpu", "-F=499")
+    for name in "ab":
+        xsys("start", "-o", name)
+        tell(child, "burn 0.2")
+        xsys("stop")
+        stacks = folded(name)
+        in_burn = sum(n for stack, n in stacks if stack[1] == "_start"
+                      and any(frame.startswith("burn (") for frame in stack))
+        assert in_burn > 0.8 * sum(n for _, n in stacks)
 
 
 def test_orphans_stay_targets_from_one_collection_to_the_next(spawn):

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analysis/frame_label.h"
+#include "analysis/frame_roles.h"
 #include "base/clock.h"
 #include "report/names.h"
 
@@ -15,9 +16,14 @@ struct adder {
 	VEC(uint32_t) event_by_key;
 };
 
-double diff_noise(const struct diff_time *time)
+double diff_noise(const struct diff *diff, const struct diff_time *time)
 {
-	return 2 * sqrt(time->variance);
+	/*
+	 * Counts of samples are Poisson. Were both sides alike, their pooled time times the sum of
+	 * the periods would be the variance, which comes to this.
+	 */
+	return 3 * sqrt(time->seconds[SIDE_A] * diff->period_s[SIDE_B] +
+			time->seconds[SIDE_B] * diff->period_s[SIDE_A]);
 }
 
 /* Without directories, which differ between checkouts; but a package is known by its own. */
@@ -48,7 +54,8 @@ static uint32_t function_of(struct adder *adder, const struct frame *frame)
 		*id = intern_add(&diff->function_keys, key, sizeof(key)) + 1;
 		if (*id > diff->functions.len)
 			vec_push(&diff->functions,
-				 (struct diff_function){ name, module, frame->kind });
+				 (struct diff_function){ name, module, frame->kind,
+							 frame_role_of(frame).is_interpreter });
 	}
 	return *id - 1;
 }
@@ -71,7 +78,6 @@ static void add_time(struct diff_time *sum, const struct diff_time *part)
 {
 	for (int side = 0; side < NR_SIDES; side++)
 		sum->seconds[side] += part->seconds[side];
-	sum->variance += part->variance;
 }
 
 static void add_stack(struct adder *adder, const struct stack *stack, const struct diff_time *time)
@@ -82,9 +88,8 @@ static void add_stack(struct adder *adder, const struct stack *stack, const stru
 
 	diff->nr_stacks++;
 	for (; stack; stack = stack->caller) {
-		ids[depth++] = function_of(adder, stack->frame);
-
-		struct diff_function *function = &diff->functions.items[ids[depth - 1]];
+		uint32_t id = function_of(adder, stack->frame);
+		struct diff_function *function = &diff->functions.items[id];
 		/* Every wait ends in the scheduler, so it is put down to who entered the kernel. */
 		bool passes_on = diff->type == STACKS_OFFCPU && function->kind == FRAME_KERNEL &&
 				 stack->caller;
@@ -95,6 +100,8 @@ static void add_stack(struct adder *adder, const struct stack *stack, const stru
 			add_time(&function->python_self, time);
 		if (function->counted_in != diff->nr_stacks)
 			add_time(&function->total, time);
+		if (!function->is_interpreter || !has_python_self)
+			ids[depth++] = id;
 		has_self |= !passes_on;
 		has_python_self |= function->kind == FRAME_PYTHON;
 		function->counted_in = diff->nr_stacks;
@@ -111,19 +118,23 @@ static int add_stacks(struct adder *adder, struct report *report, bool normalize
 	struct diff *diff = adder->diff;
 	double b_s = vec_slot(&diff->nodes, 0)->total.seconds[SIDE_B], total_s = 0;
 	stack_weights weights = {};
+	uint64_t count = 0;
 	int err = stack_weights_compute(report, diff->type, &weights);
 
-	vec_foreach(entry, &weights)
-		total_s += (double)entry->time_ns / NS_PER_S;
-	diff->scale[adder->side] = normalize && b_s > 0 && total_s > 0 ? b_s / total_s : 1;
 	vec_foreach(entry, &weights) {
-		double seconds = (double)entry->time_ns / NS_PER_S * diff->scale[adder->side];
+		total_s += (double)entry->time_ns / NS_PER_S;
+		count += entry->time_ns ? entry->count : 0;
+	}
+
+	double scale = normalize && b_s > 0 && total_s > 0 ? b_s / total_s : 1;
+
+	diff->scale[adder->side] = scale;
+	if (diff->type == STACKS_CPU && count)
+		diff->period_s[adder->side] = total_s * scale / (double)count;
+	vec_foreach(entry, &weights) {
 		struct diff_time time = {};
 
-		time.seconds[adder->side] = seconds;
-		/* The variance of a count of samples is that count. */
-		if (diff->type == STACKS_CPU)
-			time.variance = seconds * seconds / (double)entry->count;
+		time.seconds[adder->side] = (double)entry->time_ns / NS_PER_S * scale;
 		if (entry->time_ns)
 			add_stack(adder, entry->stack, &time);
 	}
@@ -182,8 +193,6 @@ static void set_times(struct table *table, struct row *row, const struct diff_ti
 	table_set(table, row, "change_s", seconds_cell(diff_change(time)));
 	table_set(table, row, "change_percent",
 		  cell_percent(diff_change(time), time->seconds[SIDE_A]));
-	if (time->variance > 0)
-		table_set(table, row, "noise_s", seconds_cell(diff_noise(time)));
 }
 
 static void tabulate_functions(const struct diff *diff, struct table *table, bool python)
@@ -195,13 +204,16 @@ static void tabulate_functions(const struct diff *diff, struct table *table, boo
 		if (python ? function->kind != FRAME_PYTHON : function->kind == FRAME_CUT)
 			continue;
 
+		const struct diff_time *own = python ? &function->python_self : &function->self;
 		struct row *row = table_add_row(table);
 
 		table_set(table, row, "function", cell_text(function->name));
 		table_set(table, row, python ? "file" : "module", cell_text(function->module));
 		if (!python)
 			table_set(table, row, "kind", cell_text(frame_kind_name(function->kind)));
-		set_times(table, row, python ? &function->python_self : &function->self);
+		set_times(table, row, own);
+		if (diff->type == STACKS_CPU)
+			table_set(table, row, "noise_s", seconds_cell(diff_noise(diff, own)));
 		table_set(table, row, "total_change_s",
 			  seconds_cell(diff_change(&function->total)));
 	}

@@ -9,18 +9,21 @@ enum diff_side { SIDE_A, SIDE_B, NR_SIDES };
 
 struct diff_time {
 	double seconds[NR_SIDES];
-	double variance; /* of their difference, from sampling alone; 0 for measured times */
 };
 
 struct diff_function {
 	const char *name, *module;
 	enum frame_kind kind;
+	bool is_interpreter;
 	struct diff_time self, total;
 	struct diff_time python_self; /* with the native code that it calls */
 	uint64_t counted_in; /* the last stack, so that recursion counts once */
 };
 
-/* A function reached by one chain of callers. Node 0 is the root, and no node's child. */
+/*
+ * A function reached by one chain of callers. Node 0 is the root, and no node's child. The
+ * interpreter's own frames are left out where they only lead to Python code.
+ */
 struct diff_node {
 	uint32_t function, first_child, next_sibling;
 	struct diff_time total;
@@ -40,6 +43,7 @@ struct diff {
 	VEC(struct diff_node) nodes;
 	VEC(struct diff_event) events;
 	double duration_s[NR_SIDES];
+	double period_s[NR_SIDES]; /* what a sample stands for; 0 for measured times */
 	double scale[NR_SIDES]; /* already applied to every diff_time */
 
 	struct intern strings, function_keys, event_keys;
@@ -58,5 +62,5 @@ static inline double diff_change(const struct diff_time *time)
 	return time->seconds[SIDE_B] - time->seconds[SIDE_A];
 }
 
-/* Chance alone stays within this 19 times out of 20. */
-double diff_noise(const struct diff_time *time);
+/* Three standard deviations of the change that sampling alone causes; 0 for measured times. */
+double diff_noise(const struct diff *diff, const struct diff_time *time);

@@ -92,11 +92,11 @@ static void print_fill(FILE *out, double strength)
 	fputc('"', out);
 }
 
-static double strength_of(const struct diff_time *time)
+static double strength_of(const struct diff_time *time, double noise)
 {
 	double change = diff_change(time);
 
-	if (fabs(change) <= diff_noise(time))
+	if (fabs(change) <= MAX(noise, 1e-9))
 		return 0;
 	return change / MAX(time->seconds[SIDE_A], time->seconds[SIDE_B]);
 }
@@ -110,12 +110,12 @@ static char *label_of(const struct diff_function *function)
 	return xasprintf("%s%s", function->name, function->kind == FRAME_KERNEL ? "_[k]" : "");
 }
 
-static void print_box(FILE *out, const struct box *box, unsigned int top)
+static void print_box(FILE *out, const struct diff *diff, const struct box *box, unsigned int top)
 {
 	const struct diff_time *time = &box->node->total;
 	AUTO_FREE char *label = label_of(box->function);
 	unsigned int y = top + box->depth * ROW_HEIGHT;
-	double room = (box->width - 6) / CHARACTER_WIDTH;
+	double noise = diff_noise(diff, time), room = (box->width - 6) / CHARACTER_WIDTH;
 
 	fputs("<g><title>", out);
 	print_text(out, label, MAX_TITLE_CHARACTERS);
@@ -123,11 +123,11 @@ static void print_box(FILE *out, const struct box *box, unsigned int top)
 		diff_change(time));
 	if (time->seconds[SIDE_A] > 0)
 		fprintf(out, " (%+.1f%%)", 100 * diff_change(time) / time->seconds[SIDE_A]);
-	if (time->variance > 0)
-		fprintf(out, ", noise %.3f s", diff_noise(time));
+	if (noise > 0)
+		fprintf(out, ", noise %.3f s", noise);
 	fprintf(out, "</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\"",
 		box->x, y, box->width > 2 ? box->width - 1 : box->width, ROW_HEIGHT - 1);
-	print_fill(out, strength_of(time));
+	print_fill(out, strength_of(time, noise));
 	fputs("/>", out);
 	if (room >= 5) {
 		fprintf(out, "<text x=\"%.1f\" y=\"%u\">", box->x + 3, y + 12);
@@ -156,7 +156,7 @@ static void print_header(FILE *out, const struct diff *diff, unsigned int height
 		"<text class=\"n\" x=\"%3$d\" y=\"50\">Callers are above what they call, and width "
 		"is time. Point at a box for its figures.</text>\n",
 		WIDTH, height, MARGIN, diff->type == STACKS_CPU ? "CPU" : "Blocked",
-		diff_change(&diff->nodes.items[0].total));
+		round(diff_change(&diff->nodes.items[0].total) * 1e3) / 1e3 + 0.0);
 	for (int i = 0, x = WIDTH - 300; i < (int)ARRAY_SIZE(legend); i++, x += 100) {
 		fprintf(out, "<rect x=\"%d\" y=\"39\" width=\"14\" height=\"14\" rx=\"2\"", x);
 		print_fill(out, legend[i].strength);
@@ -192,7 +192,7 @@ void render_diff_svg(FILE *out, const struct diff *diff)
 	for (int side = SIDE_B; side >= SIDE_A; side--) {
 		print_caption(out, diff, side, tops[side]);
 		vec_foreach(box, &graphs[side])
-			print_box(out, box, tops[side]);
+			print_box(out, diff, box, tops[side]);
 		vec_free(&graphs[side]);
 	}
 	fputs("</svg>\n", out);

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Device counters, against doubles of DCMI and NVML."""
 
+import csv
 import json
 import os
 import re
@@ -138,9 +139,12 @@ def test_a_fault_leaves_a_gap_and_the_rest_goes_on(host, fault, seconds, reason)
     assert gap["source"] == "device 1" and reason in gap["reason"]
     assert seconds - 0.3 <= gap["duration_s"] < tables["runs"][0]["duration_s"] - 0.3
     assert [row["source"] for row in tables["warnings"]] == ["device 1"]
-    during = json.loads(xsys("stats", "--format=json", "--table=device_power", "--from=1",
-                             f"--to={seconds + 0.4}", "report.xsysrep").stdout)
-    assert [row["device"] for row in during["tables"]["device_power"] if row["power_w"]] == ["0"]
+    covered_s = {"0": 0, "1": 0}
+    points = xsys("export", "--format=csv", "report.xsysrep").stdout.splitlines()
+    for point in csv.DictReader(points):
+        if (point["table"], point["metric"]) == ("device_power", "power_w"):
+            covered_s[point["instance"]] += float(point["interval_s"])
+    assert covered_s["0"] - covered_s["1"] == pytest.approx(gap["duration_s"], abs=0.3)
 
 
 def test_a_device_that_hangs_for_good_does_not_keep_xsys():

@@ -18,7 +18,9 @@ static const struct cli_command *const commands[] = {
 	&stop_command,
 	&cancel_command,
 	&shutdown_command,
+	&merge_command,
 	&status_command,
+	&agent_command,
 	/* clang-format on */
 };
 
@@ -29,7 +31,8 @@ static void print_help(FILE *out)
 		"Usage: %1$s SUBCOMMAND [options]\n\n",
 		program_name());
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+		if (commands[i]->summary)
+			fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
 	fprintf(out, "\n'%s SUBCOMMAND --help' has options and examples.\n", program_name());
 }
 
@@ -43,7 +46,8 @@ static int run_command(int argc, char **argv)
 		if (streq(argv[0], command->name) ||
 		    (command->alias && streq(argv[0], command->alias)))
 			return command->run(argc, argv);
-		nearest_offer(&nearest, command->name);
+		if (command->summary)
+			nearest_offer(&nearest, command->name);
 	}
 	if (argv[0][0] == '-')
 		return log_fail(EXIT_USAGE, "the subcommand comes before %s; see %s --help",

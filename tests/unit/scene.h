@@ -104,6 +104,7 @@ static inline void scene_rank(struct scene *scene, int rank, struct pose pose)
 	scene_thread(scene, pose);
 }
 
+// clang-format off
 #define LIBC "@/usr/lib/libc.so.6"
 #define LIBMPI "@/usr/lib/libmpi.so.40"
 #define LIBTORCH "@/env/lib/libtorch_cpu.so"
@@ -117,23 +118,17 @@ static inline void scene_rank(struct scene *scene, int rank, struct pose pose)
 #define IN_WAITALL C_MAIN ";PMPI_Waitall" LIBMPI ";sched_yield" LIBC
 #define STALLED C_MAIN ";stall_here@/app/ring;sleep" LIBC
 
-#define THREAD "clone3" LIBC ";start_thread" LIBC
-#define PYTHON_MAIN                                                                             \
-	"_start" PYTHON ";Py_BytesMain" PYTHON ";_PyEval_EvalFrameDefault" PYTHON ";<module>@/" \
-										  "src/"        \
-										  "train.py:60"
-#define IN_BACKWARD                                                                               \
-	PYTHON_MAIN ";step@/src/train.py:40;Tensor.backward" SITE "torch/_tensor.py:626;"         \
-		    "_PyObject_Call" PYTHON ";torch::autograd::Engine::execute(std::vector<int> " \
-					    "const&)" LIBTORCH ";c10d::Reducer::finalize_"        \
-							       "backward()" LIBTORCH CONDITION
-#define IN_DATASET                                                                          \
-	PYTHON_MAIN ";_MapDatasetFetcher.fetch" SITE "torch/utils/data/_utils/fetch.py:52;" \
-		    "Shards.__getitem__@/src/data.py:17;acquire_timed" PYTHON               \
-		    ";sem_wait" LIBC FUTEX
-#define GLOO_IDLE THREAD ";c10d::ProcessGroupGloo::runLoop(int)" LIBTORCH CONDITION
-#define GLOO_BUSY                                                                         \
-	THREAD ";c10d::ProcessGroupGloo::runLoop(int)" LIBTORCH ";gloo::allreduce(gloo::" \
-								"AllreduceOptions "       \
-								"const&)" LIBTORCH        \
-	       ";gloo::transport::tcp::UnboundBuffer::waitRecv(int*)" LIBTORCH CONDITION
+#define PYTHON_MAIN "_start" PYTHON ";Py_BytesMain" PYTHON ";_PyEval_EvalFrameDefault" PYTHON \
+	";<module>@/src/train.py:60"
+#define IN_BACKWARD PYTHON_MAIN ";step@/src/train.py:40" \
+	";Tensor.backward" SITE "torch/_tensor.py:626;_PyObject_Call" PYTHON \
+	";torch::autograd::Engine::execute(std::vector<int> const&)" LIBTORCH \
+	";c10d::Reducer::finalize_backward()" LIBTORCH CONDITION
+#define IN_DATASET PYTHON_MAIN ";_MapDatasetFetcher.fetch" SITE "torch/utils/data/fetch.py:52" \
+	";Shards.__getitem__@/src/data.py:17;acquire_timed" PYTHON ";sem_wait" LIBC FUTEX
+#define GLOO_THREAD "clone3" LIBC ";start_thread" LIBC \
+	";c10d::ProcessGroupGloo::runLoop(int)" LIBTORCH
+#define GLOO_IDLE GLOO_THREAD CONDITION
+#define GLOO_BUSY GLOO_THREAD ";gloo::allreduce(gloo::AllreduceOptions const&)" LIBTORCH \
+	";gloo::transport::tcp::UnboundBuffer::waitRecv(int*)" LIBTORCH CONDITION
+// clang-format on

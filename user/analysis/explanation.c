@@ -391,6 +391,11 @@ static void describe_suspect(struct story *story, const struct dumped_process *p
 		return;
 	}
 	(alone ? say_location : say_whereabouts)(story, thread);
+
+	const struct stack_traits *traits = snapshot_traits(story->snapshot, thread->look);
+
+	if (alone && traits->origin == CODE_USER_NATIVE && !traits->location->frame->line)
+		say(story, "; with debug information, --lines gives the line");
 	add_evidence(story);
 	if (!alone)
 		return;

@@ -10,7 +10,7 @@
  * The frames that mean communication; the first match counts. Patterns are globs with "|" between
  * alternatives. They name calls, never whole libraries, whose service threads always wait.
  */
-static const struct {
+static const struct { // NOLINT(*.Padding): ordered for reading
 	const char *functions;
 	const char *file; /* for a Python frame */
 	enum comm_kind comm;
@@ -27,11 +27,11 @@ static const struct {
 	  "batch_isend_irecv|init_process_group|new_group",
 	  C10D, COMM_OPERATION },
 	{ "c10d::Reducer::finalize_backward*", NULL, COMM_OPERATION, "all_reduce", true },
-	{ "gloo::allreduce*", NULL, COMM_OPERATION, "all_reduce", true },
-	{ "gloo::allgather*", NULL, COMM_OPERATION, "all_gather", true },
-	{ "gloo::alltoall*", NULL, COMM_OPERATION, "all_to_all", true },
-	{ "gloo::broadcast*", NULL, COMM_OPERATION, "broadcast", true },
-	{ "gloo::barrier*", NULL, COMM_OPERATION, "barrier", true },
+	{ "gloo::allreduce*|gloo::(*)::allreduce*", NULL, COMM_OPERATION, "all_reduce", true },
+	{ "gloo::allgather*|gloo::(*)::allgather*", NULL, COMM_OPERATION, "all_gather", true },
+	{ "gloo::alltoall*|gloo::(*)::alltoall*", NULL, COMM_OPERATION, "all_to_all", true },
+	{ "gloo::broadcast*|gloo::(*)::broadcast*", NULL, COMM_OPERATION, "broadcast", true },
+	{ "gloo::barrier*|gloo::(*)::barrier*", NULL, COMM_OPERATION, "barrier", true },
 	{ "gloo::*Buffer::wait*|c10d::Work::wait*", NULL, COMM_WAIT, ANY_COLLECTIVE, true },
 	{ "c10d::ProcessGroup*::Work*::wait*|c10d::ProcessGroup*::Work*::synchronize*|"
 	  "c10d::broadcast_coalesced*|c10d::verify_params_across_processes*",
@@ -58,7 +58,8 @@ static const char kernel_plumbing[] = "entry_SYSCALL*|do_syscall_64|x64_sys_call
 				      "invoke_syscall*|__switch_to|asm_*|irqentry_exit*|*exit_to_"
 				      "user_mode*|schedule_hrtimeout*";
 
-static const char native_plumbing[] = "_start|__libc_start_*|start_thread|clone|clone3|__clone*|__"
+static const char native_plumbing[] = "__new_sem_wait_slow*|do_futex_wait*|"
+				      "_start|__libc_start_*|start_thread|clone|clone3|__clone*|__"
 				      "GI___clone*|thread_start|"
 				      "execute_native_thread_routine|*std::thread::_State_impl*|*"
 				      "std::_Function_handler*|"

@@ -26,6 +26,8 @@ void phrase_set(struct buffer *out, const struct snapshot *snapshot, const id_ra
 	buffer_printf(out, "[%s", identify(snapshot, members, &ids) ? "" : "pid ");
 	ranges_format(out, &ids, MAX_RANGES);
 	buffer_printf(out, "]");
+	if (ids.len > MAX_RANGES)
+		buffer_printf(out, " (%s)", format_count(ranges_count(&ids)).text);
 	vec_free(&ids);
 }
 

@@ -8,11 +8,6 @@
 #include "analysis/stack_traits.h"
 #include "report/reader.h"
 
-/* The subjects of the notes that a dump has. */
-#define NOTE_SAMPLES "samples" /* a fact, if the user asked for several */
-#define NOTE_HOST "host" /* unavailable: the source's host gave no result, and why */
-#define NOTE_TARGETS "targets" /* unavailable: the host has no such process */
-
 struct look {
 	const struct look *earlier;
 	const struct stack *stack;

@@ -13,6 +13,7 @@ struct tabulator {
 	void (*finish)(void *state, const struct catalog *catalog, struct tables *tables);
 };
 
+extern const struct tabulator clocks_tabulator;
 extern const struct tabulator counters_tabulator;
 extern const struct tabulator functions_tabulator;
 extern const struct tabulator host_tabulator;

@@ -5,6 +5,9 @@
 
 #include "base/util.h"
 
+static struct clock_offset wall_offset;
+static bool has_wall_offset;
+
 static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec time;
@@ -18,9 +21,27 @@ uint64_t clock_now_ns(void)
 	return read_clock(CLOCK_MONOTONIC);
 }
 
+bool clock_offset_is_certain(const struct clock_offset *offset)
+{
+	return (offset->ns < 0 ? -(uint64_t)offset->ns : (uint64_t)offset->ns) >
+	       offset->uncertainty_ns;
+}
+
+void clock_set_offset(const struct clock_offset *offset)
+{
+	wall_offset = *offset;
+	has_wall_offset = true;
+}
+
+const struct clock_offset *clock_get_offset(void)
+{
+	return has_wall_offset ? &wall_offset : NULL;
+}
+
 uint64_t clock_wall_ns(void)
 {
-	return read_clock(CLOCK_REALTIME);
+	return read_clock(CLOCK_REALTIME) -
+	       (clock_offset_is_certain(&wall_offset) ? wall_offset.ns : 0);
 }
 
 uint64_t clock_cpu_ns(void)

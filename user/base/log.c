@@ -11,7 +11,7 @@
 #define ERASE_LINE "\r\033[K"
 
 static enum log_level max_level = LOG_INFO;
-static bool named_asys, progress_shown;
+static bool named_asys, progress_shown, tolerating;
 
 void log_init(const char *argv0)
 {
@@ -21,6 +21,11 @@ void log_init(const char *argv0)
 void log_set_level(enum log_level level)
 {
 	max_level = level;
+}
+
+void log_tolerate_errors(bool tolerate)
+{
+	tolerating = tolerate;
 }
 
 bool log_enabled(enum log_level level)
@@ -58,6 +63,8 @@ void log_print(enum log_level level, const char *format, ...)
 	char text[2048], when[32];
 	va_list args;
 
+	if (tolerating && level == LOG_ERROR)
+		level = LOG_WARNING;
 	if (!log_enabled(level))
 		return;
 	va_start(args, format);

@@ -14,6 +14,17 @@
 
 enum sampling { SAMPLING_TREE, SAMPLING_NONE };
 
+static int set_job(const struct cli_value *value)
+{
+	const char *id = text_trim(value->text);
+
+	if (!*id || id[strspn(id, "0123456789_+")])
+		return log_fail(-EINVAL, "%s takes a job's id as squeue lists it, not '%s'",
+				value->spelling, id);
+	*(const char **)value->field = id;
+	return 0;
+}
+
 const struct cli_option selection_options[] = {
 	{ 0, "pid", "LIST", "These processes", cli_set_ranges, offsetof(struct selection, pids) },
 	{ 0, "tree", "PID", "This process and its descendants", cli_set_ranges,
@@ -22,6 +33,8 @@ const struct cli_option selection_options[] = {
 	  offsetof(struct selection, cgroup) },
 	{ 0, "match", "TEXT", "The processes with this text in their command line", cli_set_text,
 	  offsetof(struct selection, match) },
+	{ 0, "job", "ID", "The processes of this Slurm job", set_job,
+	  offsetof(struct selection, job) },
 	{},
 };
 

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
+#include "base/log.h"
 #include "base/supervisor.h"
 #include "cli/commands.h"
 #include "cli/kernel_options.h"
 #include "cli/recorder.h"
+#include "cli/remote.h"
 
 static int run_profile(void *context)
 {
@@ -25,23 +27,49 @@ static int run_profile(void *context)
 	return command_status ?: err ? EXIT_FAILED : EXIT_DONE;
 }
 
+static int profile_elsewhere(struct plan *plan, struct remote *remote)
+{
+	struct results *results = &plan->results;
+	struct fanout_result gathered = {};
+
+	if (results_create(results, getpid()))
+		return EXIT_FAILED;
+	log_info("profiling remotely; Ctrl-C finishes the report");
+
+	int err = remote_run(remote, &plan->arguments.settings.selection,
+			     (struct fanout_plan){ .spool_directory = results->directory ?: "." },
+			     results->fd, &gathered);
+
+	if (!gathered.has_data)
+		results_discard(results);
+	if (!gathered.has_data || results_publish(results) || err)
+		return EXIT_FAILED;
+	return gathered.exit_status ?: gathered.missing ? EXIT_PARTIAL : EXIT_DONE;
+}
+
 static int run(int argc, char **argv)
 {
 	AUTO(plan_free) struct plan plan = PLAN_INIT;
+	AUTO(remote_deinit) struct remote remote;
 	const struct cli_group groups[] = {
 		{ collect_options, &plan.arguments },
 		{ plan_options, &plan },
 		{ results_options, &plan.results },
 		{ selection_options, &plan.arguments.settings.selection },
+		{ remote_options, &remote },
 		{ kernel_options },
 	};
 	struct cli_operands operands;
 
+	remote_init(&remote, argv);
 	if (!cli_parse(&profile_command, groups, ARRAY_SIZE(groups), argv, &operands))
 		return operands.exit_status;
 	if (collect_arguments_finish(&plan.arguments, &operands, RECORDER_DEFAULT_HZ) ||
-	    results_check(&plan.results))
+	    remote_check(&remote, &plan.arguments.settings.selection) ||
+	    results_claim_stdout(&plan.results) || results_check(&plan.results))
 		return EXIT_USAGE;
+	if (remote_is_wanted(&remote, &plan.arguments.settings.selection))
+		return profile_elsewhere(&plan, &remote);
 	return supervise(run_profile, &plan);
 }
 
@@ -53,6 +81,7 @@ const struct cli_command profile_command = {
 	.examples = "profile -o report python train.py\n"
 		    "profile --delay=2m -p=30 -o warm python train.py\n"
 		    "profile -p=10 --tree=4120\n"
+		    "profile -p=30 --host=node1 --sudo --match=train.py\n"
 		    "profile -r=os,memory -p=10m --output=/var/tmp",
 	.takes_command = true,
 	.run = run,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cli/results.h"
 
+#include <fcntl.h>
 #include <sys/utsname.h>
 
 #include "analysis/stats.h"
@@ -9,6 +10,7 @@
 #include "base/log.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "cli/remote.h"
 #include "render/export.h"
 #include "render/summary.h"
 #include "render/tables.h"
@@ -20,7 +22,8 @@ const struct cli_option results_options[] = {
 	{ 0, "output", "DIR", "Make the result directory here instead of in the working directory",
 	  cli_set_text, FIELD(parent) },
 	{ 'o', NULL, "NAME",
-	  "Write only NAME.xsysrep; %h is the host, %p the pid, %t the time, %q{VAR} a variable",
+	  "Write only NAME.xsysrep, or - for stdout; %h is the host, %p the pid, %t the time, "
+	  "%q{VAR} a variable",
 	  cli_set_text, FIELD(pattern) },
 	{ 'f', "force", NULL, "Replace NAME.xsysrep if it exists", cli_set_flag, FIELD(force) },
 	{},
@@ -93,8 +96,27 @@ static char *resolve(const struct results *results, const char *path)
 	return streq(path, ".") ? xstrdup(results->base) : xasprintf("%s/%s", results->base, path);
 }
 
+int results_claim_stdout(struct results *results)
+{
+	if (agent_is_active())
+		*results = (struct results){ .pattern = "-", .fd = -1 };
+	if (!results->pattern || !streq(results->pattern, "-"))
+		return 0;
+	if (isatty(STDOUT_FILENO))
+		return log_fail(-EINVAL, "-o - writes a report, which is not text; redirect "
+					 "stdout");
+	results->streams = true;
+	results->report_path = xstrdup("stdout");
+	results->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	return 0;
+}
+
 int results_create(struct results *results, unsigned int pid)
 {
+	if (results->streams)
+		return 0;
+
 	AUTO_FREE char *parent = resolve(results, results->parent ?: ".");
 	AUTO_FREE char *name = NULL;
 	int err = results->pattern ? report_name_expand(results->pattern, pid, &name) :
@@ -112,7 +134,7 @@ int results_create(struct results *results, unsigned int pid)
 
 void results_discard(const struct results *results)
 {
-	if (results->fd >= 0)
+	if (results->fd >= 0 && !results->streams)
 		unlink(results->report_path);
 	if (results->directory)
 		rmdir(results->directory);
@@ -157,6 +179,9 @@ static int fill_directory(const struct results *results, const struct contents *
 
 int results_publish(const struct results *results)
 {
+	if (results->streams)
+		return 0;
+
 	struct contents contents = { report_from_fd(results->fd, results->report_path) };
 	int err = stats_compute(contents.report, &contents.tables);
 

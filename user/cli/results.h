@@ -10,6 +10,7 @@ struct results {
 	bool force;
 	const char *base; /* what they are relative to; NULL: the working directory */
 
+	bool streams; /* "-o -": the report goes to what was stdout */
 	char *directory; /* NULL with -o */
 	char *report_path;
 	int fd;
@@ -28,6 +29,11 @@ int report_name_expand(const char *pattern, unsigned int pid, char **path);
 
 /* Log a usage error in the options. */
 int results_check(const struct results *results);
+/*
+ * For "-o -", and in an agent, take stdout for the report; what else is printed, also by a COMMAND,
+ * then goes to stderr. Call it first. Logs a usage error.
+ */
+int results_claim_stdout(struct results *results);
 /* Make the report's file, and its directory. */
 int results_create(struct results *results, unsigned int pid);
 /* Remove them again, after a run that never began or was cancelled. */

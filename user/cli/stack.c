@@ -9,12 +9,17 @@
 #include "cli/commands.h"
 #include "cli/kernel_options.h"
 #include "cli/dumps.h"
+#include "cli/kernel_options.h"
+#include "cli/remote.h"
 #include "cli/results.h"
 #include "render/dump.h"
 #include "render/export.h"
+#include "report/format.h"
 #include "report/merge.h"
 
 #define DEFAULT_INTERVAL_NS (100 * NS_PER_MS)
+/* Kept back from the timeout, to read and print what the hosts have sent. */
+#define MERGING_NS (300 * NS_PER_MS)
 #define MAX_SAMPLES 1000
 
 enum format { AS_TEXT, AS_JSON, AS_DOT, AS_FOLDED, AS_STACKCORE, AS_DIAGNOSIS };
@@ -23,8 +28,10 @@ struct stack_arguments {
 	struct selection selection;
 	struct dump_plan plan;
 	unsigned int format;
-	bool full, force;
-	const char *report_name, *parent;
+	bool full;
+	const char *parent;
+	struct results saved;
+	struct remote remote;
 	/* Of "collect". */
 	unsigned int resource;
 	uint64_t remote_pid;
@@ -53,9 +60,11 @@ static const struct cli_option stack_options[] = {
 	{ 0, "interval", "TIME", "Between samples; 100ms", cli_set_duration,
 	  FIELD(plan.interval_ns), NS_PER_MS, 3600 * NS_PER_S },
 	{ 'o', NULL, "NAME",
-	  "Also save NAME.xsysrep; %h is the host, %t the time, %q{VAR} a variable", cli_set_text,
-	  FIELD(report_name) },
-	{ 'f', "force", NULL, "Replace NAME.xsysrep if it exists", cli_set_flag, FIELD(force) },
+	  "Also save NAME.xsysrep, or with - send only that to stdout; %h is the host, %t the "
+	  "time, %q{VAR} a variable",
+	  cli_set_text, FIELD(saved.pattern) },
+	{ 'f', "force", NULL, "Replace NAME.xsysrep if it exists", cli_set_flag,
+	  FIELD(saved.force) },
 	{},
 };
 
@@ -94,18 +103,23 @@ static int print_dump(const struct stack_arguments *arguments, const struct find
 }
 
 /* Files come first, since a closed pipe ends xsys; but their failure does not cost the text. */
-static int deliver(const struct stack_arguments *arguments, const struct findings *findings,
-		   const struct results *saved)
+static int deliver(struct stack_arguments *arguments, const struct findings *findings)
 {
+	struct results *saved = &arguments->saved;
 	AUTO_FREE char *directory = NULL;
-	int err = saved->fd < 0 ? 0 : report_merge(findings->report, saved->fd, saved->report_path);
+	int err = 0;
 
-	if (!err && saved->fd >= 0)
+	/* Only now, so that a dump that fails does not replace an older one. */
+	if (saved->pattern)
+		err = results_create(saved, supervisor_pid()) ?:
+			      report_merge(findings->report, saved->fd, saved->report_path);
+	if (!err && saved->pattern && !saved->streams)
 		log_info("saved %s", saved->report_path);
-	if (arguments->parent)
+	if (arguments->parent && !agent_is_active())
 		err = dumps_save_directory(findings, arguments->parent, arguments->full, &directory) ?:
 			      err;
-	err = print_dump(arguments, findings) ?: err;
+	if (!saved->streams)
+		err = print_dump(arguments, findings) ?: err;
 	if (directory && (arguments->format == AS_TEXT || arguments->format == AS_DIAGNOSIS)) {
 		fputs("\nResults: ", stdout);
 		text_print(stdout, directory, 0);
@@ -113,9 +127,20 @@ static int deliver(const struct stack_arguments *arguments, const struct finding
 	} else if (directory) {
 		log_info("saved %s", directory);
 	}
-	return err					? EXIT_FAILED :
-	       snapshot_is_partial(&findings->snapshot) ? EXIT_PARTIAL :
-							  EXIT_DONE;
+	return err;
+}
+
+/* The host that asked must be able to tell an idle host from one that is down. */
+static int refuse_no_process(const struct stack_arguments *arguments, const char *target)
+{
+	if (agent_is_active()) {
+		struct report_writer *writer = report_writer_new(arguments->saved.fd, NULL);
+
+		report_write_note(writer, NOTE_UNAVAILABLE, NOTE_TARGETS, target);
+		report_finish(writer);
+		report_writer_free(writer);
+	}
+	return log_fail(-ESRCH, "no running process was found for %s; see ps", target);
 }
 
 static int dump_here(const struct stack_arguments *arguments, struct memory_report *report)
@@ -132,7 +157,7 @@ static int dump_here(const struct stack_arguments *arguments, struct memory_repo
 	selection_scan(&arguments->selection, &scanner, &pids);
 	map_free(&scanner.wedged);
 	if (!pids.len)
-		return log_fail(-ESRCH, "no running process was found for %s; see ps", target);
+		return refuse_no_process(arguments, target);
 	plan.target = target;
 	plan.timeout_ns -= MIN(clock_now_ns() - start_ns, plan.timeout_ns / 2);
 	err = dumps_take(&plan, &pids, report);
@@ -140,35 +165,58 @@ static int dump_here(const struct stack_arguments *arguments, struct memory_repo
 	return err;
 }
 
+static uint64_t intervals_ns(const struct dump_plan *plan)
+{
+	return plan->samples ? (plan->samples - 1) * plan->interval_ns : 0;
+}
+
+static int dump_elsewhere(struct stack_arguments *arguments, struct memory_report *report)
+{
+	AUTO_FREE char *target = selection_describe(&arguments->selection);
+	const struct dump_plan *plan = &arguments->plan;
+	const struct snapshot *snapshot = &report->findings.snapshot;
+	struct fanout_plan fanout = { .deadline_ns = clock_now_ns() + plan->timeout_ns +
+						     intervals_ns(plan) - MERGING_NS };
+	struct fanout_result result;
+	int err =
+		memory_report_create(report) ?:
+			remote_run(&arguments->remote, &arguments->selection, fanout, report->fd, &result) ?:
+			memory_report_load(report);
+
+	if (!err && !snapshot->processes.len && !snapshot->missing_hosts.len)
+		return log_fail(-ESRCH, "no host has a running process for %s", target);
+	return err;
+}
+
 static int run_dump(void *context)
 {
-	const struct stack_arguments *arguments = context;
+	struct stack_arguments *arguments = context;
 	AUTO(memory_report_close) struct memory_report report = MEMORY_REPORT_INIT;
-	AUTO(results_close)
-	struct results saved = { .pattern = arguments->report_name,
-				 .force = arguments->force,
-				 .fd = -1 };
+	int err = remote_is_wanted(&arguments->remote, &arguments->selection) ?
+			  dump_elsewhere(arguments, &report) :
+			  dump_here(arguments, &report);
 
-	if (dump_here(arguments, &report))
+	err = err ?: deliver(arguments, &report.findings);
+	results_close(&arguments->saved);
+	if (err)
 		return EXIT_FAILED;
-
-	/* Only now, so that a dump that fails does not replace an older one. */
-	int err = saved.pattern ? results_create(&saved, supervisor_pid()) : 0;
-	int status = deliver(arguments, &report.findings, &saved);
-
-	return err ? EXIT_FAILED : status;
+	return snapshot_is_partial(&report.findings.snapshot) ? EXIT_PARTIAL : EXIT_DONE;
 }
 
 static int start(struct stack_arguments *arguments)
 {
 	struct dump_plan *plan = &arguments->plan;
 
-	if (results_check(&(struct results){ .pattern = arguments->report_name }))
+	if (remote_check(&arguments->remote, &arguments->selection) ||
+	    results_claim_stdout(&arguments->saved) || results_check(&arguments->saved))
 		return EXIT_USAGE;
 	plan->timeout_ns = plan->timeout_ns ?: DEFAULT_DUMP_TIMEOUT_NS;
 	plan->interval_ns = plan->interval_ns ?: DEFAULT_INTERVAL_NS;
 	plan->settings.attachments = arguments->parent || arguments->format == AS_STACKCORE;
-	plan->will_be_merged = arguments->report_name;
+	plan->will_be_merged = arguments->saved.pattern;
+	if (agent_is_active())
+		plan->timeout_ns =
+			agent_timeout_ns() - MIN(intervals_ns(plan), agent_timeout_ns() / 10 * 9);
 	return supervise(run_dump, arguments);
 }
 
@@ -177,8 +225,12 @@ static int take_pids(struct stack_arguments *arguments, const struct cli_operand
 	for (int i = 0; i < operands->count; i++)
 		if (ranges_parse(operands->values[i], &arguments->selection.pids))
 			return log_fail(-EINVAL,
-					"'%s' is not a process id; give a number, or --match=TEXT "
-					"for a command line",
+					ends_with(operands->values[i], REPORT_SUFFIX) ?
+						"'%s' is not a process id; export --format=text "
+						"prints a saved dump" :
+						"'%s' is not a process id; give a number, or "
+						"--match=TEXT "
+						"for a command line",
 					operands->values[i]);
 	if (selection_is_empty(&arguments->selection))
 		return log_fail(-EINVAL, "name the processes: PID..., --tree=PID or --match=TEXT");
@@ -189,19 +241,22 @@ static int take_pids(struct stack_arguments *arguments, const struct cli_operand
 
 static int run_stack(int argc, char **argv)
 {
-	struct stack_arguments arguments = {};
+	struct stack_arguments arguments = { .saved = RESULTS_INIT };
 	const struct cli_group groups[] = { { selection_options, &arguments.selection },
 					    { stack_options, &arguments },
-					    { kernel_options },
-					    { shared_options, &arguments } };
+					    { remote_options, &arguments.remote },
+					    { shared_options, &arguments },
+					    { kernel_options } };
 	struct cli_operands operands;
 	int status = EXIT_USAGE;
 
+	remote_init(&arguments.remote, argv);
 	if (!cli_parse(&stack_command, groups, ARRAY_SIZE(groups), argv, &operands))
 		status = operands.exit_status;
 	else if (!take_pids(&arguments, &operands))
 		status = start(&arguments);
 	selection_free(&arguments.selection);
+	remote_deinit(&arguments.remote);
 	return status;
 }
 
@@ -209,9 +264,11 @@ static int run_collect(int argc, char **argv)
 {
 	struct stack_arguments arguments = { .format = AS_DIAGNOSIS,
 					     .parent = ".",
+					     .saved = RESULTS_INIT,
 					     .resource = NO_RESOURCE };
 	const struct cli_group groups[] = { { ascend_options, &arguments },
-					    { shared_options, &arguments } };
+					    { shared_options, &arguments },
+					    { kernel_options } };
 	struct cli_operands operands;
 
 	if (!cli_parse(&collect_command, groups, ARRAY_SIZE(groups), argv, &operands))
@@ -236,6 +293,8 @@ const struct cli_command stack_command = {
 	.usage = "[options] PID... | target",
 	.examples = "stack 4120\n"
 		    "stack --match=train.py\n"
+		    "stack --hosts='node[01-64]' --sudo --match=train.py\n"
+		    "stack --job=81234\n"
 		    "stack --tree=4100 --samples=5 --output=/var/tmp",
 	.run = run_stack,
 };

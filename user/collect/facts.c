@@ -2,6 +2,8 @@
 #include "collect/facts.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
+#include <sys/timex.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
@@ -27,6 +29,23 @@ static char *cpu_description(void)
 			 (int)strcspn(model, "\n"), model);
 }
 
+/* Against the host that asked for this run, else as the kernel knows it from NTP or PTP. */
+static void record_clock(struct report_writer *report)
+{
+	const struct clock_offset *measured = clock_get_offset();
+	struct timex kernel = {};
+
+	if (!measured && (adjtimex(&kernel) < 0 || (kernel.status & STA_UNSYNC)))
+		return;
+
+	struct clock_offset offset =
+		measured ? *measured : (struct clock_offset){ 0, kernel.maxerror * NS_PER_US };
+
+	record(report, NOTE_CLOCK_REFERENCE, xstrdup(measured ? "origin" : "ntp"));
+	record(report, NOTE_CLOCK_OFFSET, xasprintf("%" PRId64, offset.ns));
+	record(report, NOTE_CLOCK_UNCERTAINTY, xasprintf("%" PRIu64, offset.uncertainty_ns));
+}
+
 void facts_record_host(struct report_writer *report)
 {
 	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
@@ -38,6 +57,7 @@ void facts_record_host(struct report_writer *report)
 	record(report, "cpus", cpu_description());
 	record(report, "memory", xstrdup(format_size(memory_bytes).text));
 	record(report, "xsys", xstrdup(XSYS_VERSION));
+	record_clock(report);
 }
 
 void facts_record(const struct session *session)

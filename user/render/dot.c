@@ -74,7 +74,7 @@ static void print_label(FILE *out, const char *label)
 }
 
 /* A dump's edges have members, and a profile's a weight in @unit. */
-static void print_graph(FILE *out, const struct graph *graph, const char *unit)
+static void print_graph(FILE *out, struct graph *graph, const char *unit)
 {
 	static const char *const colours[] = { "#a6cee3", "#fdbf6f", "#b2df8a", "#fb9a99",
 					       "#cab2d6", "#ffff99", "#8dd3c7", "#fccde5" };
@@ -92,7 +92,8 @@ static void print_graph(FILE *out, const struct graph *graph, const char *unit)
 						 members->len * vec_item_size(members));
 
 		fprintf(out, "\t%zu [pos=\"0,0\", label=\"", i);
-		print_label(out, graph->labels.entries.items[graph->label_by_node.items[i]].data);
+		print_label(out,
+			    graph->labels.entries.items[*vec_slot(&graph->label_by_node, i)].data);
 		fprintf(out, "\", fillcolor=\"%s\", fontcolor=\"#000000\"];\n",
 			colours[set % ARRAY_SIZE(colours)]);
 	}

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "render/summary_cluster.h"
 #include "render/summary_host.h"
 #include "render/tables.h"
 
@@ -157,14 +158,24 @@ static void print_host(FILE *out, const struct tables *tables)
 static void print_heading(FILE *out, const struct tables *tables)
 {
 	const struct table *runs = rows_of(tables, "runs");
-	AUTO_FREE char *line = xasprintf(
-		"Profile of %s on %s: %.1f s of %s", fact(tables, "target"),
-		runs ? text_at(runs, runs->rows.items[0], "host") : "?",
-		runs ? cell_number(table_get(runs, runs->rows.items[0], "duration_s")) : 0,
-		fact(tables, "collected"));
+	struct intern hosts = {};
+	double longest_s = 0;
+
+	for (size_t i = 0; runs && i < runs->rows.len; i++) {
+		intern_string(&hosts, text_at(runs, runs->rows.items[i], "host"));
+		longest_s = MAX(longest_s,
+				cell_number(table_get(runs, runs->rows.items[i], "duration_s")));
+	}
+
+	AUTO_FREE char *where = hosts.entries.len == 1 ? xstrdup(hosts.entries.items[0].data) :
+							 xasprintf("%zu hosts", hosts.entries.len);
+	AUTO_FREE char *line = xasprintf("Profile of %s on %s: %.1f s of %s",
+					 fact(tables, "target"), where, longest_s,
+					 fact(tables, "collected"));
 
 	text_print(out, line, 0);
 	fputc('\n', out);
+	intern_free(&hosts);
 }
 
 static void print_health(FILE *out, const struct tables *tables)
@@ -209,10 +220,12 @@ static void print_notes(FILE *out, const struct tables *tables)
 
 void render_summary(FILE *out, const struct tables *tables)
 {
+	summarize_missing_hosts(out, tables);
 	print_heading(out, tables);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		print_section(out, &sections[i], tables);
 	print_host(out, tables);
 	print_health(out, tables);
+	summarize_clocks(out, tables);
 	print_notes(out, tables);
 }

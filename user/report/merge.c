@@ -37,7 +37,9 @@ static void index_file(const struct report_file *file, chunk_index *index)
 
 	int result = chunk_scanner_init(&scanner, fd, file->name);
 
-	while (result >= 0 && (result = chunk_scanner_next(&scanner, &chunk)) > 0) {
+	if (result)
+		return;
+	while ((result = chunk_scanner_next(&scanner, &chunk)) > 0) {
 		uint32_t size = sizeof(chunk.header) + chunk.header.packed_bytes;
 		off_t end = lseek(fd, 0, SEEK_CUR) - (scanner.window.len - scanner.consumed);
 
@@ -46,7 +48,8 @@ static void index_file(const struct report_file *file, chunk_index *index)
 						 chunk.header.sequence, size, file, end - size });
 	}
 	if (index->len == before)
-		log_warning("skipped %s: it is damaged, or no report", file->name);
+		log_warning("skipped %s: it is truncated or damaged, and nothing in it is intact",
+			    file->name);
 	else if (result || scanner.damaged_bytes)
 		log_warning("%s is truncated or damaged: skipped %s, and kept what is intact",
 			    file->name, format_size(scanner.damaged_bytes).text);
@@ -97,7 +100,8 @@ static int copy_chunks(const chunk_index *index, int out, const char *name)
 		if (pread(in, data, chunk->size, chunk->offset) == (ssize_t)chunk->size)
 			err = file_write_all(out, data, chunk->size);
 		else
-			log_warning("skipped a part of %s, which changed meanwhile", opened->name);
+			log_warning("skipped a part of %s, which changed meanwhile",
+				    chunk->file->name);
 	}
 	return err ? log_fail(err, "cannot write %s: %s", name, strerror(-err)) : 0;
 }
@@ -108,8 +112,10 @@ int report_merge(const struct report *report, int fd, const char *name)
 	size_t count;
 	const struct report_file *files = report_files(report, &count);
 
+	log_tolerate_errors(true);
 	for (size_t i = 0; i < count; i++)
 		index_file(&files[i], &index);
+	log_tolerate_errors(false);
 	put_in_order(&index);
 
 	int err = index.len ? copy_chunks(&index, fd, name) :

@@ -165,6 +165,14 @@ enum note_kind {
 	NOTE_KINDS,
 };
 
+/* The subjects of notes that programs read. */
+#define NOTE_SAMPLES "samples" /* a fact of a dump, if several were asked for */
+#define NOTE_HOST "host" /* unavailable: the source's host gave no result, and why */
+#define NOTE_TARGETS "targets" /* unavailable: the host has no such process */
+#define NOTE_CLOCK_REFERENCE "clock reference"
+#define NOTE_CLOCK_OFFSET "clock offset ns"
+#define NOTE_CLOCK_UNCERTAINTY "clock uncertainty ns"
+
 struct note {
 	const struct source *source;
 	enum note_kind kind;

@@ -15,7 +15,7 @@
 bool selection_is_empty(const struct selection *selection)
 {
 	return !selection->pids.len && !selection->trees.len && !selection->cgroup &&
-	       !selection->match;
+	       !selection->match && !selection->job;
 }
 
 void selection_free(struct selection *selection)
@@ -192,6 +192,24 @@ static void scan_matches(const struct listing *listing, const char *text,
 	map_free(&names);
 }
 
+/* Slurm runs each step of a job below a daemon that shows "slurmstepd: [JOB.STEP]". */
+static void scan_job(const struct listing *listing, const char *job,
+		     struct selection_scanner *scanner, struct map *found)
+{
+	AUTO_FREE char *title = xasprintf("slurmstepd: [%s.", job);
+	id_ranges daemons = {};
+
+	vec_foreach(process, &listing->processes)
+		if (streq(process->status.name, "slurmstepd") &&
+		    matches(scanner, process->pid, title) == 1)
+			vec_push(&daemons, (struct id_range){ process->pid, process->pid });
+	vec_foreach(process, &listing->processes)
+		if (descends_from(listing, process->status.parent_pid, &daemons) &&
+		    !quotes_the_text(listing, process))
+			map_set(found, process->pid, true);
+	vec_free(&daemons);
+}
+
 static int compare_pids(const void *a, const void *b)
 {
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
@@ -208,13 +226,15 @@ void selection_scan(const struct selection *selection, struct selection_scanner 
 			map_set(&found, pid, true);
 	if (selection->cgroup)
 		scan_cgroup(selection->cgroup, &found);
-	if (selection->trees.len || selection->match)
+	if (selection->trees.len || selection->match || selection->job)
 		list_processes(&listing);
 	vec_foreach(process, &listing.processes)
 		if (descends_from(&listing, process->pid, &selection->trees))
 			map_set(&found, process->pid, true);
 	if (selection->match)
 		scan_matches(&listing, selection->match, scanner, &found);
+	if (selection->job)
+		scan_job(&listing, selection->job, scanner, &found);
 
 	map_remove(&found, getpid());
 	map_remove(&found, supervisor_pid());
@@ -248,5 +268,7 @@ char *selection_describe(const struct selection *selection)
 		buffer_printf(&text, "%scgroup %s", text.len ? ", " : "", selection->cgroup);
 	if (selection->match)
 		buffer_printf(&text, "%s'%s'", text.len ? ", " : "", selection->match);
+	if (selection->job)
+		buffer_printf(&text, "%sSlurm job %s", text.len ? ", " : "", selection->job);
 	return text.data ?: xstrdup("every process");
 }

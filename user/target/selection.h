@@ -10,6 +10,7 @@
 struct selection {
 	id_ranges pids, trees;
 	const char *cgroup, *match;
+	const char *job; /* a Slurm job's id: its processes on this node */
 };
 
 /* Remembers, between scans, the processes whose command line cannot be read. */

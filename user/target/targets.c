@@ -71,9 +71,9 @@ int targets_open(struct programs *programs, const struct selection *selection,
 		 uint32_t launched_pid, struct targets **out)
 {
 	struct targets *targets = xcalloc(1, sizeof(*targets));
-	int err =
-		load(targets, programs,
-		     launched_pid || selection->trees.len || selection->cgroup || selection->match);
+	int err = load(targets, programs,
+		       launched_pid || selection->trees.len || selection->cgroup ||
+			       selection->match || selection->job);
 
 	if (err) {
 		targets_close(targets);
@@ -141,18 +141,21 @@ void targets_refresh(struct targets *targets)
 
 	if (targets->sweep_again || targets->bpf->bss->exits != targets->swept_exits)
 		sweep(targets);
-	if ((!selection->cgroup && !selection->match) || clock_now_ns() < targets->next_scan_ns)
+	if ((!selection->cgroup && !selection->match && !selection->job) ||
+	    clock_now_ns() < targets->next_scan_ns)
 		return;
 
 	uint64_t start_cpu_ns = clock_cpu_ns();
 
-	add_selected(targets,
-		     &(struct selection){ .cgroup = selection->cgroup, .match = selection->match });
+	add_selected(targets, &(struct selection){ .cgroup = selection->cgroup,
+						   .match = selection->match,
+						   .job = selection->job });
 
 	uint64_t pause_ns = (clock_cpu_ns() - start_cpu_ns) * SCAN_COST_RATIO;
 
 	targets->next_scan_ns =
-		clock_now_ns() + MAX(pause_ns, selection->match ? MATCH_SCAN_NS : CGROUP_SCAN_NS);
+		clock_now_ns() +
+		MAX(pause_ns, selection->match || selection->job ? MATCH_SCAN_NS : CGROUP_SCAN_NS);
 }
 
 bool targets_ended(const struct targets *targets)

@@ -1,0 +1,175 @@
+# SPDX-License-Identifier: MIT
+"""Dumps and profiles of several hosts, through a real sshd and a real Slurm."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from cluster import NETWORK, NODES, SKEW_S, USER, Cluster
+from harness import XSYS, read_line, run, stats, wait_until
+from jobs import MPIRUN, SCREEN_LINES, rank_of, ring, saved_dump
+
+ALL = "--hosts=node[1-3]"
+TCP_MPI = [*MPIRUN, "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", f"{NETWORK}.0/24",
+           "--mca", "oob_tcp_if_include", f"{NETWORK}.0/24"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with tempfile.TemporaryDirectory(prefix="xsys-cluster-") as home, contextlib.chdir(home):
+        os.chmod(home, 0o755)
+        hosts = Cluster(Path(home))
+        try:
+            hosts.start()
+            yield hosts
+        finally:
+            hosts.stop()
+
+
+@pytest.fixture
+def sleepers(cluster):
+    """An idle job of one rank on each host."""
+    with contextlib.ExitStack() as stack:
+        for rank, name in enumerate(NODES):
+            stack.enter_context(cluster.running(name, "env", f"RANK={rank}", "WORLD_SIZE=3",
+                                                "sleep", 4242))
+        yield "--match=sleep 4242"
+
+
+def dump(cluster, *arguments, **options):
+    return json.loads(cluster.xsys("stack", "--format=json", *arguments, **options).stdout)
+
+
+def hosts_of(document):
+    return [process["host"] for process in document["processes"] if process["rank"] is not None]
+
+
+def check_stalled_ring(cluster, *target):
+    """Six ranks, two on each host, of which rank 3 is stalled."""
+    document = wait_until(lambda: (d := dump(cluster, *target))["diagnosis"]["suspect_pids"] and d)
+    diagnosis = document["diagnosis"]
+    assert hosts_of(document) == sorted(NODES * 2) and diagnosis["missing_ranks"] == []
+    assert (diagnosis["suspect_ranks"], diagnosis["suspect_hosts"]) == ([3], ["node2"])
+    environment = cluster.shell("node2", f"cat /proc/{rank_of(document, 3)['pid']}/environ").stdout
+    assert "OMPI_COMM_WORLD_RANK=3" in environment.split("\0")
+
+    with cluster.cut_off("node3"):
+        text = cluster.xsys("stack", "--timeout=5", *target, status=3).stdout
+    print(text)
+    above, _, below = text.partition("Suspect: rank 3,")
+    assert above.startswith("Missing host: node3") and "Missing ranks: [4-5] of 6" in above
+    assert below.splitlines()[0].endswith("on node2") and len(text.splitlines()) <= SCREEN_LINES
+
+
+@pytest.mark.full
+def test_stalled_rank_over_ssh(cluster):
+    mpirun = [*TCP_MPI, "--host", "node1:2,node2:2,node3:2"]
+    with cluster.running("node1", *mpirun, "-n", 6, ring(), 3) as output:
+        read_line(output)
+        check_stalled_ring(cluster, ALL, "--match=mpi_ring")
+
+        # The one-liner of the manual; node3 lacks a library.
+        run(*cluster.on("node1"), *TCP_MPI, "--host", "node1,node2", "--pernode", XSYS, "stack",
+            "--match=mpi_ring", "-o", Path.cwd() / "dump-%h")
+        assert "Suspect: rank 3," in cluster.xsys("merge", "-o", "job", ".").stdout
+
+
+@pytest.mark.full
+def test_stalled_rank_through_slurm(cluster):
+    cluster.start_slurm()
+    assert "Slurm" in cluster.xsys("stack", "--job=999", status=1).stderr
+    script = " ".join(str(word) for word in (*TCP_MPI, ring(), 3))
+    job = int(cluster.shell("login", f"sbatch --parsable -N3 -n6 -o out --wrap='{script}'").stdout)
+    try:
+        with cluster.running("node2", "sleep", 4242):
+            wait_until(lambda: Path("out").exists() and "ready" in Path("out").read_text(), 60)
+            cluster.xsys("profile", f"--job={job}", "-r=os", "-p=1", "-o", "job")
+        processes = stats("job")["process"]
+        assert "sleep" not in [process["name"] for process in processes]
+        assert sorted((p["rank"], p["host"]) for p in processes if p["name"] == "mpi_ring") == [
+            (rank, NODES[rank // 2]) for rank in range(6)]
+        check_stalled_ring(cluster, f"--job={job}")
+    finally:
+        cluster.shell("login", f"scancel {job}")
+
+
+def test_xsys_is_copied_only_where_it_is_missing(cluster, sleepers):
+    Path("hosts").write_text("\ufeff# ours\r\nnode1 slots=8\r\nnode[2-3]:8\r\n\r\nnode1\r\n")
+    result = cluster.xsys("stack", "-v", "--hosts=hosts", "--parallel=2", "--output=.", sleepers)
+    assert hosts_of(saved_dump(".")) == NODES and result.stdout.startswith("No suspect")
+    assert len(list(Path().glob("xsys_output_*/stackcore_*"))) == 3
+    assert "node1: copying" not in result.stderr and "node2: copying lib" not in result.stderr
+    assert "node2: copying xsys" in result.stderr and "node3: copying lib" in result.stderr
+    for name in NODES:
+        wait_until(lambda: not cluster.shell(name, "find /run/tmp -name xsys").stdout)
+
+
+def test_hosts_that_are_down_or_silent_do_not_block_the_rest(cluster, sleepers):
+    # A server that accepts and never speaks holds ssh for good.
+    mute = ("import socket, time; s = socket.create_server(('localhost', 22)); "
+            "print(flush=True); time.sleep(1000)")
+    with cluster.running("login", "/usr/bin/python3", "-c", mute) as output:
+        read_line(output)
+        started = time.monotonic()
+        document = dump(cluster, "--hosts=localhost,login,node1", "--parallel=1", "--timeout=6",
+                        sleepers, status=3)
+    assert time.monotonic() - started < 15
+    diagnosis = document["diagnosis"]
+    assert hosts_of(document) == ["node1"] and diagnosis["missing_ranks"] == [1, 2]
+    assert diagnosis["missing_hosts"] == ["localhost", "login"]
+    assert "no answer in" in diagnosis["gaps"][0] and "refused" in diagnosis["gaps"][0]
+    assert "refused" in cluster.xsys("stack", "--hosts=login", sleepers, status=1).stderr
+
+
+def test_a_host_without_the_job_is_named_but_no_failure(cluster):
+    with cluster.running("node1", "sleep", 4243):
+        text = cluster.xsys("stack", "--hosts=node1,node2", "--match=sleep 4243").stdout
+    assert text.startswith("No such process runs on node2")
+    result = cluster.xsys("stack", "--hosts=node1", "--match=sleep 4243", status=1)
+    assert "no host has" in result.stderr
+
+
+def test_sudo(cluster, sleepers):
+    host = f"--hosts={USER}@node1"
+    assert "privileges" in cluster.xsys("stack", host, sleepers, status=1).stderr
+    assert hosts_of(dump(cluster, host, "--sudo", sleepers)) == ["node1"]
+
+
+def test_arguments_survive_and_the_status_comes_back(cluster):
+    words = ["a b", "it's", '"$HOME" `id` $(id)', "", "*", "back\\slash\\", "two\nlines", "%s!é"]
+    program = "import json, sys; print(json.dumps(sys.argv[1:])); sys.exit(7)"
+    result = cluster.xsys("profile", "--host=node1", "-r=os", "-o", "remote", "--",
+                          "/usr/bin/python3", "-c", program, *words, status=7)
+    assert json.dumps(words) in result.stderr.splitlines()
+    assert [(p["host"], p["name"]) for p in stats("remote")["process"]] == [("node1", "python3")]
+
+
+def test_profiles_share_one_clock(cluster, sleepers):
+    started = time.time()
+    text = cluster.xsys("profile", ALL, "-r=os", "-p=1", "-o", "job", sleepers).stdout
+    print(text)
+    tables = stats("job")
+    clocks = {row["host"]: row for row in tables["clocks"]}
+    for name, skew_s in {"node1": 0, "node2": SKEW_S, "node3": 0}.items():
+        assert abs(clocks[name]["offset_ns"] - skew_s * 1e9) <= clocks[name]["uncertainty_ns"] + 1
+    assert "on 3 hosts" in text and "node2 90" in text
+    for row in tables["runs"]:
+        start = time.mktime(time.strptime(row["start"][:19], "%Y-%m-%dT%H:%M:%S"))
+        assert started - 1 <= start <= time.time()
+
+
+def test_ctrl_c_finishes_a_remote_profile(cluster, sleepers, spawn):
+    origin = spawn(*cluster.on("login"), XSYS, "profile", "--host=node1", "-r=os", "-o", "remote",
+                   sleepers, stderr=subprocess.PIPE)
+    wait_until(lambda: Path("remote.xsysrep").exists() and os.path.getsize("remote.xsysrep") > 100)
+    (pid,) = run("pgrep", "-P", origin.pid).stdout.split()
+    os.kill(int(pid), signal.SIGINT)
+    assert origin.wait(60) == 0 and "unfinished" not in origin.stderr.read()
+    assert [process["name"] for process in stats("remote")["process"]] == ["sleep"]
+    wait_until(lambda: cluster.shell("node1", "pgrep -x xsys", status=None).returncode)

@@ -7,7 +7,6 @@
 #include "base/units.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
-#include "cli/kernel_options.h"
 #include "cli/dumps.h"
 #include "cli/kernel_options.h"
 #include "cli/remote.h"

@@ -10,8 +10,7 @@ static const struct tabulator *const tabulators[] = {
 	&imported_tabulator,
 	/* About the run itself. */
 	&run_tabulator,
-	&functions_tabulator, &counters_tabulator, &host_tabulator,
-	&run_tabulator,	      &clocks_tabulator,
+	&clocks_tabulator,
 };
 
 int stats_compute(struct report *report, struct tables *tables)

@@ -32,7 +32,8 @@ static __always_inline void find_unix_peer(struct sock *sock)
 SEC("raw_tp")
 int find_peer(void *context)
 {
-	struct fdtable *table = BPF_CORE_READ((struct task_struct *)query.task, files, fdt);
+	struct task_struct *task = (void *)query.task;
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	struct file *file = NULL;
 
 	if (query.fd < BPF_CORE_READ(table, max_fds))

@@ -60,6 +60,7 @@ int list_threads(struct bpf_iter__task *context)
 	record->ns_tid = pid_number(task->thread_pid, task->thread_pid->level, &namespace);
 	record->tracer_pid = task->ptrace ? task_pid(task->parent) : 0;
 	record->switches = task->nvcsw + task->nivcsw;
+	record->start_ns = task->start_time;
 	record->cpu_ns = task->se.sum_exec_runtime;
 	record->on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 	record->state = state_letter(task);

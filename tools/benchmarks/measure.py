@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 XSYS = ROOT / "build" / "xsys"
 WORKLOADS = ROOT / "tests" / "workloads"
 CONDA = Path(os.environ.get("XSYS_TEST_CACHE", "/var/cache/xsys-tests"))
+TORCH_PYTHON = CONDA / "torch" / "bin" / "python"
+PEERS = CONDA / "bench" / "peers" / "bin"
 MB = 1e6
 PAGE_BYTES = os.sysconf("SC_PAGESIZE")
 

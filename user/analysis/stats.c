@@ -4,6 +4,8 @@
 /* In the order of their tables. */
 static const struct tabulator *const tabulators[] = {
 	&functions_tabulator,
+	&waits_tabulator,
+	&os_events_tabulator,
 	&counters_tabulator,
 	&host_tabulator,
 	/* From other tools. */
@@ -38,4 +40,11 @@ void stats_set_process(struct table *table, struct row *row, const struct proces
 	table_set(table, row, "name", cell_text(process->name));
 	table_set(table, row, "rank",
 		  process->rank == RANK_NONE ? (struct cell){} : cell_integer(process->rank));
+}
+
+void stats_set_thread(struct table *table, struct row *row, const struct thread *thread)
+{
+	stats_set_process(table, row, thread->process);
+	table_set(table, row, "tid", cell_integer(thread->tid));
+	table_set(table, row, "name", cell_text(thread->name));
 }

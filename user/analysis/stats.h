@@ -18,9 +18,13 @@ extern const struct tabulator counters_tabulator;
 extern const struct tabulator functions_tabulator;
 extern const struct tabulator host_tabulator;
 extern const struct tabulator imported_tabulator;
+extern const struct tabulator os_events_tabulator;
 extern const struct tabulator run_tabulator;
+extern const struct tabulator waits_tabulator;
 
 int stats_compute(struct report *report, struct tables *tables);
 
 /* Set the columns that name a process: host, pid, name and rank. */
 void stats_set_process(struct table *table, struct row *row, const struct process *process);
+/* The same and tid, with the name of the thread. */
+void stats_set_thread(struct table *table, struct row *row, const struct thread *thread);

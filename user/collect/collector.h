@@ -27,6 +27,9 @@ struct collector {
 };
 
 extern const struct collector cpu_collector;
+extern const struct collector offcpu_collector;
+extern const struct collector osrt_collector;
+extern const struct collector sched_collector;
 extern const struct collector devices_collector;
 extern const struct collector usage_collector;
 

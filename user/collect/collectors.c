@@ -6,6 +6,9 @@ const char *const collect_type_names[NR_COLLECT_TYPES] = { RESOURCE_TYPE_NAMES, 
 
 const struct collector *const collectors[] = {
 	&cpu_collector,
+	&offcpu_collector,
+	&osrt_collector,
+	&sched_collector,
 	&usage_collector,
 	&host_cpu_collector,
 	&host_runqueue_collector,

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "collect/collector.h"
+#include "collect/dump/census.h"
 #include "collect/facts.h"
 #include "collect/stacks.h"
 
@@ -458,6 +459,9 @@ void session_close(struct session *session)
 	vec_free(&private->instances);
 	for (int type = 0; type < NR_COLLECT_TYPES; type++)
 		buffer_free(&private->reasons[type]);
+	if (session->census)
+		census_close(session->census);
+	free(session->census);
 	stacks_free(session->stacks);
 	counters_free(session->counters);
 	report_writer_free(session->report);

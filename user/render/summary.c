@@ -27,8 +27,20 @@ static const struct section sections[] = {
 	  { "self_percent:self %", "total_percent:total %", "function" } },
 	{ "Hottest functions",
 	  "functions",
-	  8,
+	  6,
 	  { "self_percent:self %", "total_percent:total %", "function" } },
+	{ "Where threads wait",
+	  "waits",
+	  4,
+	  { "blocked_s:blocked s", "waits", "waker:woken by", "function" } },
+	{ "Waiting for the GIL",
+	  "gil_waits",
+	  3,
+	  { "blocked_s:waited s", "waits", "waker:woken by", "function" } },
+	{ "Long system calls",
+	  "syscalls",
+	  4,
+	  { "total_s:total s", "calls", "longest_s:longest s", "syscall" } },
 	{ "Busiest processes",
 	  "process",
 	  5,
@@ -102,6 +114,16 @@ static void print_last_cell(FILE *out, const struct table *table, const struct r
 	text_print(out, buffer_text(&place), place_width);
 }
 
+static int column_width(const struct section *section, const struct table *table,
+			const char *column, const char *heading)
+{
+	size_t width = MAX(strlen(heading), 8);
+
+	for (size_t i = 0; i < MIN(table->rows.len, section->max_rows); i++)
+		width = MAX(width, strlen(text_at(table, table->rows.items[i], column)));
+	return (int)width + 2;
+}
+
 static void print_section_row(FILE *out, const struct section *section, const struct table *table,
 			      const struct row *row)
 {
@@ -117,8 +139,8 @@ static void print_section_row(FILE *out, const struct section *section, const st
 		render_cell_text(text, sizeof(text), column,
 				 row ? table_get(table, row, column) : cell_text(heading));
 		text_make_printable(text);
-		used += fprintf(out, spec[1] ? "%*s" : "  ", (int)MAX(strlen(heading), 8) + 2,
-				text);
+		used += fprintf(out, spec[1] ? "%*s" : "  ",
+				column_width(section, table, column, heading), text);
 		if (!spec[1] && row)
 			print_last_cell(out, table, row, text,
 					MAX(line_width(out), used + 20) - used);

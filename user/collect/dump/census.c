@@ -24,6 +24,8 @@ void census_close(struct census *census)
 int census_take(struct census *census, bool with_kernel_stacks,
 		const struct thread_record **threads, size_t *count)
 {
+	if (!census->bpf || !census->bpf->links.list_threads)
+		return -ENOTSUP;
 	census->bpf->bss->with_kernel_stacks = with_kernel_stacks;
 
 	int err = programs_iterate(census->bpf->links.list_threads, &census->listed);

@@ -1,0 +1,325 @@
+# SPDX-License-Identifier: MIT
+"""What a dump says of each thread, and the targets that other tools cannot dump."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import struct
+import time
+from pathlib import Path
+
+import pytest
+
+import pythons
+from harness import (OWN_PID_NAMESPACE, ROOT, WORKLOADS, XSYS, process_state, read_line, run,
+                     wait_until, workload, xsys)
+
+QUIET = "-Wno-unused-parameter"
+THREADS = WORKLOADS / "python_threads.py"
+
+
+def states(pid):
+    return sorted(process_state(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
+
+
+def start(spawn, *command, rest="SS"):
+    target = spawn(*command)
+    assert read_line(target.stdout) == "ready"
+    wait_until(lambda: not rest or "".join(states(target.pid)) == rest)
+    return target
+
+
+def stuck(spawn, *arguments, **options):
+    return start(spawn, workload("stuck.c", QUIET), *arguments, **options)
+
+
+def dump(*arguments, **options):
+    (process,) = json.loads(xsys("stack", "--format=json", *arguments, **options).stdout)["processes"]
+    return process
+
+
+def functions(thread, kind="native"):
+    return [frame["function"] for frame in thread["frames"] if frame["kind"] == kind]
+
+
+def assert_resting(threads, count=2):
+    assert len(threads) == count
+    for thread in threads:
+        assert thread["complete"] and functions(thread)[1:3] == ["inner", "outer"]
+
+
+def test_native_frames_agree_with_eu_stack(spawn):
+    target = stuck(spawn, "mutexes", rest="SSSSS")
+    ours = {thread["tid"]: [frame["offset"] for frame in thread["frames"] if frame["kind"] == "native"]
+            for thread in dump(target.pid)["threads"]}
+    theirs = {}
+    for block in run("eu-stack", "-b", "-p", target.pid).stdout.split("TID ")[1:]:
+        frames = re.findall(r"#\d+ +(0x\w+).*\n.*@(0x\w+)\+", block)
+        theirs[int(block.split(":")[0])] = [int(pc, 16) - int(base, 16) for pc, base in frames]
+    assert ours == theirs
+
+
+def test_state_time_blocked_and_kernel_frames(spawn):
+    before = time.monotonic()
+    target = stuck(spawn, "sleep")
+    time.sleep(1)
+    threads = dump(target.pid)["threads"]
+    assert_resting(threads)
+    for thread in threads:
+        assert thread["state"] == "S" and thread["wait"]["syscall"] in ("pause", "ppoll")
+        assert 0.7 < thread["blocked_s"] < time.monotonic() - before + 0.05
+        assert any("pause" in name or "poll" in name for name in functions(thread, "kernel"))
+
+
+def test_owner_of_each_kind_of_mutex(spawn):
+    target = stuck(spawn, "mutexes", rest="SSSSS")
+    waits = [thread["wait"] for thread in dump(target.pid)["threads"][1:]]
+    assert [(wait["object"][:8], wait["owner_tid"]) for wait in waits] == [("mutex 0x", target.pid)] * 4
+
+
+def test_source_lines_and_inlined_frames(spawn):
+    target = stuck(spawn, "sleep")
+    frames = [f for f in dump("--lines", target.pid)["threads"][0]["frames"] if f["kind"] == "native"]
+    source = WORKLOADS / "stuck.c"
+    assert [(f["function"], f["file"], f["line"]) for f in frames[1:3]] == [
+        ("inlined_wait", str(source), pythons.line_of(source, "the inlined line")),
+        ("inner", str(source), pythons.line_of(source, "the calling line"))]
+
+
+def test_stopped_target_stays_stopped(spawn):
+    target = stuck(spawn, "sleep")
+    target.send_signal(signal.SIGSTOP)
+    wait_until(lambda: states(target.pid) == ["T", "T"])
+    process = dump(target.pid)
+    assert_resting(process["threads"])
+    assert process["state"] == "T" and states(target.pid) == ["T", "T"]
+
+
+@pytest.mark.parametrize("kind, options, file, on, off, status, done", [
+    ("cgroup", "freezer", "freezer.state", "FROZEN", "THAWED", "freezer.state", "FROZEN"),
+    ("cgroup2", "rw", "cgroup.freeze", "1", "0", "cgroup.events", "frozen 1"),
+])
+def test_frozen_target(spawn, kind, options, file, on, off, status, done):
+    target = stuck(spawn, "sleep")
+    Path("mount").mkdir()
+    if run("mount", "-t", kind, "-o", options, "none", "mount", status=None).returncode:
+        pytest.skip(f"cannot mount {kind} with {options}")
+    group = Path(f"mount/xsys-test-{time.time_ns()}")
+    group.mkdir()
+    try:
+        (group / "cgroup.procs").write_text(str(target.pid))
+        (group / file).write_text(on)
+        wait_until(lambda: done in (group / status).read_text())
+        assert_resting(dump(target.pid)["threads"])
+        assert done in (group / status).read_text()
+    finally:
+        (group / file).write_text(off)
+        target.kill()
+        target.wait()
+        wait_until(lambda: run("rmdir", group, status=None).returncode == 0)
+        run("umount", "mount")
+
+
+@pytest.mark.parametrize("tracer", [["strace", "-f", "-o", "/dev/null", "-p"],
+                                    ["gdb", "-q", "-nx", "-readnever", "-p"]])
+def test_traced_target(spawn, tracer):
+    target = stuck(spawn, "sleep")
+    tracing = spawn(*tracer, target.pid)
+    wait_until(lambda: f"TracerPid:\t{tracing.pid}" in Path(f"/proc/{target.pid}/status").read_text())
+    process = dump(target.pid)
+    assert_resting(process["threads"])
+    assert process["tracer_pid"] == tracing.pid
+
+
+def test_thread_in_uninterruptible_sleep(spawn):
+    target = stuck(spawn, "vfork", rest="DS")
+    thread = dump(target.pid)["threads"][1]
+    assert (thread["state"], thread["complete"]) == ("D", True)
+    assert "vforks" in functions(thread) and "child" in thread["wait"]["object"]
+
+
+def test_spinning_thread(spawn):
+    target = stuck(spawn, "spin", rest="RS")
+    for _ in range(3):
+        thread = dump(target.pid)["threads"][1]
+        assert (thread["state"], thread["complete"], thread["blocked_s"]) == ("R", True, 0)
+        assert functions(thread)[0] == "spins"
+
+
+def test_main_thread_has_exited(spawn):
+    target = stuck(spawn, "no-main", rest="SZ")
+    process = dump(target.pid)
+    assert process["state"] == "S" and process["threads"][0]["state"] == "Z"
+    assert_resting(process["threads"][1:], 1)
+
+
+def test_1000_threads(spawn):
+    assert_resting(dump(stuck(spawn, "many", 1000, rest="S" * 1000).pid)["threads"], 1000)
+
+
+def test_threads_that_come_and_go(spawn):
+    target = stuck(spawn, "churn", rest=None)
+    for _ in range(5):
+        threads = dump(target.pid)["threads"]
+        assert_resting(threads[:1], 1)
+        assert len(threads) >= 2
+
+
+def test_two_dumps_at_once(spawn):
+    target = stuck(spawn, "spin", rest="RS")
+    for dumper in [spawn(XSYS, "stack", "--format=json", target.pid) for _ in range(2)]:
+        threads = json.loads(dumper.communicate(timeout=60)[0])["processes"][0]["threads"]
+        assert dumper.returncode == 0 and [thread["complete"] for thread in threads] == [True] * 2
+
+
+def test_deleted_program_and_library(spawn):
+    shutil.copy(workload("stuck.c", QUIET), "app")
+    shutil.copy(workload("plugin.c", "-shared", "-fPIC"), "gone.so")
+    target = start(spawn, "./app", "library", "./gone.so")
+    os.unlink("app")
+    os.unlink("gone.so")
+    thread = dump(target.pid)["threads"][1]
+    assert thread["complete"] and functions(thread)[1:4] == ["plugin_leaf", "plugin_run", "in_library"]
+
+
+def test_target_in_its_own_namespaces(spawn):
+    Path("inside").mkdir()
+    script = (f"mount -t tmpfs none inside; cp {workload('stuck.c', QUIET)} inside/app; "
+              "exec inside/app mutexes")
+    outer = start(spawn, *OWN_PID_NAMESPACE, "sh", "-ec", script, rest=None)
+    pid = int(run("pgrep", "-P", outer.pid).stdout)
+    wait_until(lambda: states(pid) == ["S"] * 5)
+    process = dump(pid)
+    assert (process["pid"], process["ns_pid"]) == (pid, 1)
+    assert_resting(process["threads"][:1], 1)
+    assert [thread["wait"]["owner_tid"] for thread in process["threads"][1:]] == [pid] * 4
+
+
+def test_corrupt_stack_ends_in_a_marked_cut(spawn):
+    thread = dump(stuck(spawn, "corrupt").pid)["threads"][1]
+    assert not thread["complete"] and functions(thread)[1:] == ["inner", "smashes"]
+
+
+def test_library_on_a_stalled_mount(spawn):
+    if not Path("/dev/fuse").exists():
+        pytest.skip("there is no /dev/fuse")
+    Path("mount").mkdir()
+    server = spawn(workload("stalling_fs.c", QUIET, "-lfuse3"),
+                   workload("plugin.c", "-shared", "-fPIC"), "mount")
+    try:
+        wait_until(Path("mount/file").exists)
+        target, healthy = stuck(spawn, "library", "mount/file"), stuck(spawn, "sleep")
+        wait_until(lambda: "plugin_leaf" in functions(dump(target.pid)["threads"][1]))
+        server.send_signal(signal.SIGUSR1)
+        began = time.monotonic()
+        result = xsys("stack", "--format=json", "--timeout=4", target.pid, healthy.pid, status=3)
+        assert time.monotonic() - began < 6
+        stalled, other = json.loads(result.stdout)["processes"]
+        assert "mount/file" in stalled["error"] and other["error"] is None
+        assert_resting(stalled["threads"][:1] + other["threads"], 3)
+        assert "in_library" in functions(stalled["threads"][1])
+        xsys("profile", "-p=1", "-o", "report", f"--pid={target.pid}", timeout=20)
+    finally:
+        server.kill()
+        run("umount", "-l", "mount", status=None)
+
+
+def test_memory_that_never_answers(spawn):
+    target, healthy = start(spawn, workload("wedged.c")), stuck(spawn, "sleep")
+    print(file=target.stdin, flush=True)
+    if read_line(target.stdout) != "wedged":
+        pytest.skip("this kernel has no userfaultfd")
+    result = xsys("stack", "--format=json", "--timeout=3", target.pid, healthy.pid, status=3)
+    wedged, other = json.loads(result.stdout)["processes"]
+    assert "no answer in time" in wedged["error"]
+    assert all(functions(thread, "kernel") for thread in wedged["threads"])
+    assert_resting(other["threads"])
+
+
+def python_threads(spawn, python, mode):
+    target = spawn(python, THREADS, mode)
+    truth = json.loads(read_line(target.stdout))
+    wait_until(lambda: set(states(target.pid)) == {"S"})
+    return target, truth
+
+
+def python_frames(thread):
+    return [[f["function"], f["file"], f["line"]] for f in thread["frames"] if f["kind"] == "python"]
+
+
+def assert_python_agrees(target, truth):
+    threads = {thread["python_name"]: thread for thread in dump(target.pid)["threads"]}
+    assert set(threads) == {"MainThread", *truth["threads"]}
+    for name, expected in truth["threads"].items():
+        assert threads[name]["tid"] == expected["tid"] and threads[name]["complete"]
+        assert python_frames(threads[name]) == expected["frames"]
+    kinds = "".join(frame["kind"][0] for frame in threads["crosser"]["frames"])
+    assert re.fullmatch(r"k+n+(pn{2,}){40}p[pn]*n", kinds)
+
+
+@pytest.mark.parametrize("python", pythons.ALL)
+def test_python_frames_agree_with_the_interpreter(spawn, python):
+    assert_python_agrees(*python_threads(spawn, python, "frames"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["3.8", "3.9", "3.14"])
+def test_stripped_and_renamed_interpreter(spawn, version, monkeypatch):
+    python = pythons.conda(version)
+    run("strip", "-o", "server", python.resolve())
+    monkeypatch.setenv("PYTHONHOME", str(python.parents[1]))
+    assert_python_agrees(*python_threads(spawn, "./server", "frames"))
+
+
+@pytest.mark.parametrize("python", pythons.ALL)
+def test_who_holds_the_gil(spawn, python):
+    target, _ = python_threads(spawn, python, "gil")
+    if python.parents[1].name.endswith("t"):
+        assert not any(thread["holds_gil"] for thread in dump(target.pid)["threads"])
+        return
+    threads = wait_until(lambda: (seen := dump(target.pid)["threads"])
+                         and (seen[-1]["wait"] or {}).get("object") == "the GIL" and seen)
+    assert [thread["tid"] for thread in threads if thread["holds_gil"]] == [target.pid]
+
+
+def test_what_threads_wait_for(spawn):
+    target, truth = python_threads(spawn, pythons.DEBIAN, "waits")
+    objects = {t["python_name"]: t["wait"]["object"] for t in dump(target.pid)["threads"]}
+    assert objects["tcp"].endswith(f"tcp to 127.0.0.1:{truth['port']}")
+    assert objects["poll"].endswith(f"tcp to 127.0.0.1:{truth['port']}")
+    assert objects["pipe"] == f"pipe:[{truth['pipe']}]"
+    assert objects["child"] == f"child {truth['child']}"
+    assert objects["unix"].endswith("unix")
+
+
+def test_cyclic_python_frames_end_in_a_marked_cut(spawn):
+    if not run(pythons.DEBIAN, "-V").stdout.startswith("Python 3.11"):
+        pytest.skip("the workload knows only Python 3.11's frames")
+    target, _ = python_threads(spawn, pythons.DEBIAN, "cycle")
+    threads = {thread["python_name"]: thread for thread in dump(target.pid)["threads"]}
+    assert not threads["crosser"]["complete"] and threads["loader"]["complete"]
+    assert functions(threads["crosser"], "python") == ["crosses"]
+
+
+def test_unknown_python_gets_native_frames_and_a_note(spawn):
+    binary = bytearray(pythons.DEBIAN.read_bytes())
+    (symbol,) = [line for line in run("objdump", "-TF", pythons.DEBIAN).stdout.splitlines()
+                 if line.endswith(" Py_Version")]
+    address = int(symbol.split()[0], 16)
+    listing = run("objdump", "-sF", f"--start-address={address}", f"--stop-address={address + 8}",
+                  pythons.DEBIAN).stdout
+    struct.pack_into("<Q", binary, int(listing.split("offset: ")[1].split(")")[0], 16), 0x036300F0)
+    Path("python").write_bytes(binary)
+    Path("python").chmod(0o755)
+    target, _ = python_threads(spawn, "./python", "frames")
+    process = dump(target.pid)
+    assert "Python 3.99.0" in process["note"]
+    assert all(thread["complete"] and not python_frames(thread) for thread in process["threads"])
+
+
+@pytest.mark.full
+def test_layout_tables_match_the_interpreters_headers():
+    generated = run(ROOT / "tools" / "python-layout", *map(pythons.conda, pythons.VERSIONS[:5]))
+    assert generated.stdout == (ROOT / "user" / "stack" / "python_layouts.inc").read_text()

@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+"""Stack dumps beside pystack, eu-stack and py-spy. xsys keeps no cache on disk."""
+
+import json
+import time
+
+from .measure import (MB, PEERS, TORCH_PYTHON, WORKLOADS, XSYS, Measurement, Word, background,
+                      figure, install, measure, median_run)
+
+
+def pystack(pid: int) -> Measurement:
+    return median_run(PEERS / "pystack", "remote", "--native-all", pid, runs=3)
+
+
+def hung_ranks(launcher: int) -> list[int]:
+    """Their pids, once rank 2 is stuck."""
+    for _ in range(120):
+        time.sleep(1)
+        dump = json.loads(measure(XSYS, "stack", "--format=json", f"--tree={launcher}").stdout)
+        if dump["diagnosis"]["suspect_ranks"] == [2] and "__getitem__" in json.dumps(dump):
+            time.sleep(6)
+            ranks = [process for process in dump["processes"] if process["rank"] is not None]
+            return [process["pid"] for process in sorted(ranks, key=lambda p: int(p["rank"]))]
+    raise RuntimeError("the job did not hang")
+
+
+def run() -> None:
+    install("conda/torch", "conda/bench/peers")
+    torchrun: list[Word] = [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=4",
+                            "--master-addr=127.0.0.1"]
+    with background(*torchrun, WORKLOADS / "gloo_job.py", "2") as job:
+        pids = hung_ranks(job.pid)
+        one, four = median_run(XSYS, "stack", pids[0]), median_run(XSYS, "stack", *pids)
+        theirs = [pystack(pid).wall_s for pid in pids]
+        eu_stack = median_run("eu-stack", "-p", pids[0])
+        measure("kill", "-KILL", *pids)
+    figure("One PyTorch rank", one.wall_s, "s", peer=("pystack", theirs[0]), at_most=1 / 5)
+    figure("One PyTorch rank", one.wall_s, "s", peer=("eu-stack", eu_stack.wall_s), at_most=1)
+    figure("Memory", one.rss_bytes / MB, "MB", at_most=100)
+    figure("Four ranks", four.wall_s, "s", peer=("pystack on each", sum(theirs)), at_most=1 / 10)
+
+    with background(TORCH_PYTHON, WORKLOADS / "python_threads.py", "many") as target:
+        assert target.stdout and target.stdout.readline()
+        ours = median_run(XSYS, "stack", target.pid)
+        spy = median_run(PEERS / "py-spy", "dump", "--native", "-p", target.pid)
+    figure("1,000 Python threads", ours.wall_s, "s", peer=("py-spy --native", spy.wall_s),
+           at_most=1 / 2)

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+/* Totals of the events of -t=osrt and -t=sched: "syscalls" and "sched". */
+#include "analysis/stats.h"
+
+struct call_total {
+	const char *name;
+	uint64_t count, total_ns, longest_ns;
+};
+
+static const char *const states[] = { "running", "runnable", "blocked" };
+
+struct thread_spans {
+	const struct thread *thread;
+	uint64_t ns[ARRAY_SIZE(states)], slices;
+};
+
+struct os_events {
+	struct map calls; /* by name */
+	VEC(struct thread_spans) threads;
+};
+
+static void add_call(struct os_events *totals, const struct event *event)
+{
+	struct call_total *call = map_get_pointer(&totals->calls, (uintptr_t)event->name);
+
+	if (!call) {
+		call = xmemdup(&(struct call_total){ event->name }, sizeof(*call));
+		map_set_pointer(&totals->calls, (uintptr_t)event->name, call);
+	}
+	call->count++;
+	call->total_ns += event->duration_ns;
+	call->longest_ns = MAX(call->longest_ns, event->duration_ns);
+}
+
+static void add_span(struct os_events *totals, const struct event *event)
+{
+	struct thread_spans *spans = vec_slot(&totals->threads, event->thread->index);
+
+	spans->thread = event->thread;
+	spans->slices += streq(event->name, states[0]);
+	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
+		spans->ns[i] += streq(event->name, states[i]) ? event->duration_ns : 0;
+}
+
+static void on_event(void *context, const struct event *event)
+{
+	if (streq(event->category, "osrt"))
+		add_call(context, event);
+	else if (event->thread && streq(event->category, "sched"))
+		add_span(context, event);
+}
+
+static void finish(void *state, const struct catalog *catalog, struct tables *tables)
+{
+	struct table *calls = tables_get(tables, "syscalls"), *sched = tables_get(tables, "sched");
+	struct os_events *totals = state;
+
+	table_declare(calls, "syscall,calls,total_s,longest_s");
+	map_foreach(entry, &totals->calls) {
+		const struct call_total *call = entry->pointer;
+		struct row *row = table_add_row(calls);
+
+		table_set(calls, row, "syscall", cell_text(call->name));
+		table_set(calls, row, "calls", cell_integer(call->count));
+		table_set(calls, row, "total_s", cell_seconds(call->total_ns));
+		table_set(calls, row, "longest_s", cell_seconds(call->longest_ns));
+	}
+	table_sort(calls, "total_s");
+
+	table_declare(sched, "host,pid,tid,name,rank,running_s,runnable_s,blocked_s,slices");
+	vec_foreach(spans, &totals->threads) {
+		if (!spans->thread)
+			continue;
+
+		struct row *row = table_add_row(sched);
+
+		stats_set_thread(sched, row, spans->thread);
+		table_set(sched, row, "running_s", cell_seconds(spans->ns[0]));
+		table_set(sched, row, "runnable_s", cell_seconds(spans->ns[1]));
+		table_set(sched, row, "blocked_s", cell_seconds(spans->ns[2]));
+		table_set(sched, row, "slices", cell_integer(spans->slices));
+	}
+	table_sort(sched, "running_s");
+	map_free_all(&totals->calls);
+	vec_free(&totals->threads);
+}
+
+const struct tabulator os_events_tabulator = {
+	.state_size = sizeof(struct os_events),
+	.visitor = { .event = on_event },
+	.finish = finish,
+};

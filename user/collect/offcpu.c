@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: MIT
+/* -r=offcpu: where threads block, who wakes them, and how long they then wait for a CPU. */
+#include "collect/collector.h"
+#include "collect/sleepers.h"
+#include "collect/stacks.h"
+#include "kernel/features.h"
+#include "offcpu.skel.h"
+#include "waits.h"
+
+/* A wait that goes on is entered this often, so that any stretch of a long run has it. */
+#define SWEEP_NS (60 * NS_PER_S)
+
+_Static_assert((int)OFF_GIL == (int)WAIT_GIL && (int)OFF_PREEMPTED == (int)WAIT_PREEMPTED, "");
+
+struct offcpu {
+	struct session *session;
+	struct offcpu_bpf *bpf;
+	struct map wakes; /* by tid, until the wait arrives */
+	struct map entered_until_ns; /* by tid: the part of a wait that a sweep has entered */
+	struct map entered_before; /* the same, of the sweep before */
+	struct map totals; /* by pid, since the last tick */
+	struct map interrupts; /* by kernel address: what kind of interrupt it belongs to */
+	uint64_t swept_ns, counted_ns;
+};
+
+struct totals {
+	struct task_identity identity;
+	uint64_t blocked_ns, gil_ns, short_ns;
+};
+
+/* A waker in an interrupt has nothing to do with the thread that it happened to land on. */
+static const struct {
+	const char *function_part, *waker;
+} interrupt_frames[] = {
+	{ "hrtimer_wakeup", "[timer]" },       { "call_timer_fn", "[timer]" },
+	{ "hrtimer_interrupt", "[timer]" },    { "blk_update_request", "[disk]" },
+	{ "blk_mq_end_request", "[disk]" },    { "net_rx_action", "[network]" },
+	{ "tcp_v4_rcv", "[network]" },	       { "tcp_v6_rcv", "[network]" },
+	{ "handle_softirqs", "[interrupt]" },  { "__do_softirq", "[interrupt]" },
+	{ "handle_irq_event", "[interrupt]" }, { "sysvec_", "[interrupt]" },
+	{ "irq_work_single", "[interrupt]" },
+};
+
+static const char *interrupt_of(struct offcpu *offcpu, const struct wake_record *wake)
+{
+	for (size_t i = 0; i < MIN(wake->nr_kernel, MAX_WAKER_FRAMES); i++) {
+		uint64_t row = map_get(&offcpu->interrupts, wake->kernel[i]);
+		struct kernel_symbol symbol;
+
+		if (!row) {
+			kernel_symbols_find(&offcpu->session->stacks->namer.kernel_symbols,
+					    wake->kernel[i] - 1, &symbol);
+			while (row < ARRAY_SIZE(interrupt_frames) &&
+			       !strstr(symbol.function, interrupt_frames[row].function_part))
+				row++;
+			map_set(&offcpu->interrupts, wake->kernel[i], ++row);
+		}
+		if (row <= ARRAY_SIZE(interrupt_frames))
+			return interrupt_frames[row - 1].waker;
+	}
+	return NULL;
+}
+
+static void on_wake(void *context, const void *data, size_t size)
+{
+	const struct wake_record *wake = data;
+	struct offcpu *offcpu = context;
+
+	free(map_get_pointer(&offcpu->wakes, wake->tid));
+	map_set_pointer(&offcpu->wakes, wake->tid, xmemdup(wake, sizeof(*wake)));
+}
+
+static void name_waker(struct offcpu *offcpu, const struct wake_record *wake, struct wait *wait)
+{
+	wait->waker = interrupt_of(offcpu, wake);
+	if (wait->waker)
+		return;
+	wait->waker = wake->waker_tid ? wake->waker_name : "[out of view]";
+	wait->waker_pid = wake->waker_pid;
+	wait->waker_tid = wake->waker_tid;
+}
+
+static void add_to_totals(struct offcpu *offcpu, const struct task_identity *identity,
+			  const struct wait *wait, const struct short_waits *short_waits)
+{
+	struct totals *totals = map_get_pointer(&offcpu->totals, identity->pid);
+
+	if (!totals) {
+		totals = xcalloc(1, sizeof(*totals));
+		map_set_pointer(&offcpu->totals, identity->pid, totals);
+	}
+	totals->identity = *identity;
+	totals->blocked_ns += wait->blocked_ns + short_waits->blocked_ns;
+	totals->gil_ns += (wait->kind == WAIT_GIL ? wait->blocked_ns : 0) + short_waits->gil_ns;
+	totals->short_ns += short_waits->blocked_ns;
+}
+
+static void enter_wait(struct offcpu *offcpu, const struct task_identity *identity,
+		       const struct finished_wait *finished, uint32_t stack)
+{
+	AUTO_FREE struct wake_record *wake = map_get_pointer(&offcpu->wakes, identity->tid);
+	struct thread thread = processes_thread(offcpu->session->processes, identity);
+	uint64_t entered_ns = map_get(&offcpu->entered_until_ns, identity->tid) ?:
+				      map_get(&offcpu->entered_before, identity->tid);
+	uint64_t skipped_ns =
+		MIN(MAX(entered_ns, finished->start_ns) - finished->start_ns, finished->blocked_ns);
+	struct wait wait = {
+		.time_ns = finished->start_ns + skipped_ns,
+		.blocked_ns = finished->blocked_ns - skipped_ns,
+		.runnable_ns = finished->runnable_ns,
+		.thread = &thread,
+		.kind = finished->kind,
+	};
+
+	map_remove(&offcpu->wakes, identity->tid);
+	if (wake && wait.blocked_ns && wake->time_ns >= wait.time_ns)
+		name_waker(offcpu, wake, &wait);
+	add_to_totals(offcpu, identity, &wait, &finished->short_waits);
+	if (finished->start_ns)
+		report_write_wait(offcpu->session->report, &wait, stack);
+}
+
+static void on_wait(void *context, const void *data, size_t size)
+{
+	const struct stack_record *record = data;
+	const struct finished_wait *finished = (const void *)record->payload;
+	struct offcpu *offcpu = context;
+
+	enter_wait(offcpu, &record->identity, finished,
+		   finished->blocked_ns ? stacks_resolve(offcpu->session->stacks, record) : 0);
+}
+
+/* The wait that @thread is in, up to the sweep. */
+static struct finished_wait wait_under_way(const struct offcpu *offcpu,
+					   const struct thread_record *thread,
+					   struct short_waits *short_waits)
+{
+	struct waiter waiter = {
+		.off_ns = sleeper_since_ns(offcpu->session, thread),
+		.kind = thread->state == 'D' ? OFF_UNINTERRUPTIBLE : OFF_SLEEP,
+	};
+
+	bpf_map_lookup_elem(bpf_map__fd(offcpu->bpf->maps.waiters), &thread->identity.tid, &waiter);
+	*short_waits = waiter.finished.short_waits;
+	if (thread->state == 'R' || !waiter.off_ns || waiter.kind == OFF_PREEMPTED ||
+	    waiter.off_ns + offcpu->session->settings->offcpu_threshold_ns > offcpu->swept_ns)
+		return (struct finished_wait){};
+	return (struct finished_wait){ waiter.off_ns, offcpu->swept_ns - waiter.off_ns, 0,
+				       waiter.kind };
+}
+
+static bool sweep_thread(void *context, const struct thread_record *thread)
+{
+	struct offcpu *offcpu = context;
+	struct short_waits short_waits;
+	struct finished_wait wait = wait_under_way(offcpu, thread, &short_waits);
+
+	if (!offcpu->session->stopping)
+		return wait.blocked_ns >= SWEEP_NS / 2;
+	if (short_waits.blocked_ns)
+		add_to_totals(offcpu, &thread->identity, &(struct wait){}, &short_waits);
+	return wait.start_ns;
+}
+
+static void sweep_wait(void *context, const struct thread_record *thread, uint32_t stack)
+{
+	struct offcpu *offcpu = context;
+	struct finished_wait wait = wait_under_way(offcpu, thread, &(struct short_waits){});
+
+	if (!wait.start_ns)
+		return;
+	enter_wait(offcpu, &thread->identity, &wait, stack);
+	map_set(&offcpu->entered_until_ns, thread->identity.tid, offcpu->swept_ns);
+}
+
+static void sweep(struct offcpu *offcpu)
+{
+	ring_drain(offcpu->session->ring);
+	map_free_all(&offcpu->wakes);
+	map_free(&offcpu->entered_before);
+	offcpu->entered_before = offcpu->entered_until_ns;
+	offcpu->entered_until_ns = (struct map){};
+	sleepers_visit(offcpu->session,
+		       &(struct sleeper_visitor){ offcpu, sweep_thread, sweep_wait });
+}
+
+static uint32_t offcpu_open(void *state, struct session *session)
+{
+	bool has_sched_exit = !kernel_feature_disabled("sched_exit_tp") &&
+			      kernel_has_tracepoint("sched_exit_tp");
+	struct offcpu *offcpu = state;
+
+	offcpu->session = session;
+	offcpu->bpf = PROGRAMS_OPEN(&session->programs, offcpu);
+	if (!offcpu->bpf)
+		return session_cannot_load(session, "off-CPU time", -errno);
+	offcpu->bpf->rodata->threshold_ns = session->settings->offcpu_threshold_ns;
+	offcpu->bpf->rodata->has_sched_exit = has_sched_exit;
+	bpf_program__set_autoload(offcpu->bpf->progs.on_sched_exit, has_sched_exit);
+	bpf_program__set_autoload(offcpu->bpf->progs.on_syscall_exit, !has_sched_exit);
+
+	int err = programs_load(&session->programs, offcpu->bpf->skeleton) ?:
+			  session_use_stacks(session);
+
+	if (err)
+		return session_cannot_load(session, "off-CPU time", err);
+	ring_subscribe(session->ring, RING_WAIT, on_wait, offcpu);
+	ring_subscribe(session->ring, RING_WAKE, on_wake, offcpu);
+	return TYPE_BIT(COLLECT_OFFCPU);
+}
+
+static int offcpu_start(void *state, struct session *session)
+{
+	struct offcpu *offcpu = state;
+
+	offcpu->bpf->bss->start_ns = offcpu->swept_ns = offcpu->counted_ns = session->start_ns;
+	return offcpu_bpf__attach(offcpu->bpf);
+}
+
+static void count_totals(struct offcpu *offcpu)
+{
+	static const struct metric blocked = { "process", "blocked_s", .decimals = 6 };
+	static const struct metric gil = { "process", "gil_wait_s", .decimals = 6 };
+	static const struct metric brief = { "process", "short_waits_s", .decimals = 6 };
+	struct session *session = offcpu->session;
+	uint64_t now_ns = clock_now_ns(), interval_ns = now_ns - offcpu->counted_ns;
+
+	map_foreach(entry, &offcpu->totals) {
+		const struct totals *totals = entry->pointer;
+		const struct process *process =
+			processes_get(session->processes, &totals->identity);
+
+		counters_add(session->counters, (struct counter_key){ &blocked, NULL, process },
+			     totals->blocked_ns / NS_PER_US, interval_ns);
+		counters_add(session->counters, (struct counter_key){ &brief, NULL, process },
+			     totals->short_ns / NS_PER_US, interval_ns);
+		if (totals->gil_ns)
+			counters_add(session->counters, (struct counter_key){ &gil, NULL, process },
+				     totals->gil_ns / NS_PER_US, interval_ns);
+	}
+	map_free_all(&offcpu->totals);
+	offcpu->counted_ns = now_ns;
+}
+
+static void offcpu_tick(void *state, struct session *session)
+{
+	struct offcpu *offcpu = state;
+
+	if (!session->stopping && clock_now_ns() - offcpu->swept_ns >= SWEEP_NS) {
+		offcpu->swept_ns = clock_now_ns();
+		sweep(offcpu);
+	} else if (session->stopping) {
+		sweep(offcpu);
+	}
+	count_totals(offcpu);
+}
+
+static void offcpu_stop(void *state, struct session *session)
+{
+	struct offcpu *offcpu = state;
+
+	offcpu->swept_ns = clock_now_ns();
+	offcpu_bpf__detach(offcpu->bpf);
+}
+
+static void offcpu_close(void *state)
+{
+	struct offcpu *offcpu = state;
+
+	offcpu_bpf__destroy(offcpu->bpf);
+	map_free_all(&offcpu->wakes);
+	map_free_all(&offcpu->totals);
+	map_free(&offcpu->entered_until_ns);
+	map_free(&offcpu->entered_before);
+	map_free(&offcpu->interrupts);
+}
+
+const struct collector offcpu_collector = {
+	.name = "off-CPU time",
+	.types = TYPE_BIT(COLLECT_OFFCPU),
+	.state_size = sizeof(struct offcpu),
+	.open = offcpu_open,
+	.start = offcpu_start,
+	.tick = offcpu_tick,
+	.stop = offcpu_stop,
+	.close = offcpu_close,
+};

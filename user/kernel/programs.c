@@ -105,6 +105,22 @@ int programs_map(const struct programs *programs, const char *name)
 	return -ENOENT;
 }
 
+/* The verifier gives up at a million; kernels before 5.16 do not tell. */
+static void log_verifier_effort(const struct bpf_object *object)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, object) {
+		struct bpf_prog_info info = {};
+
+		if (bpf_program__autoload(program) &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info,
+					    &(uint32_t){ sizeof(info) }))
+			log_debug("verified %u instructions of %s/%s", info.verified_insns,
+				  bpf_object__name(object), bpf_program__name(program));
+	}
+}
+
 int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton)
 {
 	struct bpf_object *object = *skeleton->obj;
@@ -124,6 +140,8 @@ int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleto
 	err = bpf_object__load_skeleton(skeleton);
 	if (err)
 		return err;
+	if (log_enabled(LOG_DEBUG))
+		log_verifier_effort(object);
 	bpf_object__for_each_map(map, object) {
 		const char *name = bpf_map__name(map);
 

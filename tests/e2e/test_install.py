@@ -22,6 +22,13 @@ def files_under(directory):
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
 
 
+def test_quickstart_profiles_its_sample_and_names_real_commands():
+    output = run(ROOT / "tools/quickstart").stdout
+    assert stats(ROOT / "build/quickstart")["functions"][0]["function"].startswith("multiply")
+    for name in re.findall(r"build/xsys (\w+)", output):
+        xsys(name, "--help")
+
+
 def test_install_and_uninstall():
     stage = Path("a stage").resolve()
     make = ["make", "-C", ROOT, "PREFIX=/opt/x", f"DESTDIR={stage}"]

@@ -210,8 +210,9 @@ def test_a_target_that_ends_within_the_delay_replaces_nothing(sockets):
 
 
 def test_max_report_size_stops_the_run_in_time(spawn):
-    target = spawn("sh", "-c", "for i in $(seq 150); do sleep 600 & done; "
+    target = spawn("sh", "-c", "for i in $(seq 150); do sleep 600 & done; echo; "
                    "while :; do /bin/true; done")
+    target.stdout.readline()
     result = xsys("profile", "-r=os,memory", "--interval=10ms", "--max-report-size=64K", "-o",
                   "report", f"--tree={target.pid}")
     assert "stopped early to keep the report within 64" in result.stderr

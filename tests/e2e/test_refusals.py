@@ -99,6 +99,8 @@ def test_a_thread_id_is_answered_with_its_process():
     (["unshare", "--pid", "--fork"], "--mount-proc"),
 ])
 def test_a_place_where_nothing_can_be_collected(public_directory, prefix, said):
+    if refused := run(*prefix, "true", status=None).stderr:
+        pytest.skip(refused)
     assert said in only_error(run(*prefix, "./xsys", "profile", "touch", "ran", status=FAILED))
     assert os.listdir() == ["xsys"]
 

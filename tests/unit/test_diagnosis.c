@@ -226,6 +226,21 @@ static void test_absent_ranks_are_missing_and_dead_ones_suspect(void **state)
 	assert_ids(&diagnosis->missing_ranks, "2");
 }
 
+static void test_wedged_siblings_of_the_ranks_are_ranks(void **state)
+{
+	scene_rank(scene, 0, in_backward);
+	scene_rank(scene, 1, in_backward);
+	for (uint32_t pid = 77; pid <= 78; pid++) {
+		scene->process = (struct process){ .pid = pid, .parent_pid = 1, .name = "job", .rank = RANK_NONE };
+		report_write_process_dump(scene->writer, &(struct process_dump){ scene->time_ns, &scene->process, .state = 'D', .error = "timed out" });
+		scene_thread(scene, (struct pose){ "[truncated]@timed out;nv_lock_[k]", .state = 'D', .blocked_ms = LONG_MS });
+	}
+	assert_suspects("");
+	assert_says("Suspects: pids [77-78]");
+	assert_says("nv_lock");
+	assert_true(snapshot_is_partial(&fixture.findings.snapshot));
+}
+
 static void test_ranks_of_two_jobs_are_not_compared(void **state)
 {
 	struct process twin = scene_identity(scene, 0);
@@ -376,6 +391,7 @@ int main(void)
 		SCENE(test_a_rank_that_leaves_early),
 		SCENE(test_an_unread_rank_is_not_outside),
 		SCENE(test_absent_ranks_are_missing_and_dead_ones_suspect),
+		SCENE(test_wedged_siblings_of_the_ranks_are_ranks),
 		SCENE(test_ranks_of_two_jobs_are_not_compared),
 		SCENE(test_members_without_rank_variables),
 		SCENE(test_a_stuck_worker_is_shown_under_its_rank),

@@ -105,7 +105,7 @@ static struct standing stand(const struct inquiry *inquiry, const struct dumped_
 static bool is_member(const struct snapshot *snapshot, const struct dumped_process *process)
 {
 	if (snapshot->nr_ranks || snapshot->has_other_jobs)
-		return process->rank != RANK_NONE;
+		return process->rank != RANK_NONE || process->is_unnumbered_rank;
 	for (uint32_t i = 0; i < process->nr_threads; i++)
 		if (snapshot_traits(snapshot, process->threads[i]->look)->serves_job)
 			return true;

@@ -78,38 +78,49 @@ static bool assign_cohort(struct snapshot *snapshot, bool by_label)
 	return distinct;
 }
 
-static bool has_ranked_sibling(const struct snapshot *snapshot,
-			       const struct dumped_process *process)
+static uint64_t family_key(const struct dumped_process *process)
 {
-	vec_foreach(other, &snapshot->processes)
-		if ((*other)->rank != RANK_NONE && (*other)->host == process->host &&
-		    (*other)->process->parent_pid == process->process->parent_pid &&
-		    (*other)->process->name == process->process->name)
-			return true;
-	return false;
+	const uint64_t key[] = { (uintptr_t)process->host, process->process->parent_pid,
+				 (uintptr_t)process->process->name };
+
+	return hash_bytes(key, sizeof(key));
 }
 
-/* A zombie has no environment, but the one dead sibling of the ranks is the one missing rank. */
-static void identify_zombie(struct snapshot *snapshot)
+/*
+ * A zombie has no environment, and a wedged process does not show it. But such a sibling of the
+ * ranks is a rank too, and if it is the only one and one rank is missing, it is that.
+ */
+static void identify_silent_ranks(struct snapshot *snapshot)
 {
 	uint64_t missing = (uint64_t)snapshot->world_size * (snapshot->world_size - 1) / 2;
-	struct dumped_process *zombie = NULL;
+	struct dumped_process *silent = NULL;
+	struct map families = {};
+	size_t count = 0;
 
-	if (snapshot->nr_ranks + 1 != snapshot->world_size)
+	if (snapshot->nr_ranks >= snapshot->world_size)
 		return;
 	vec_foreach(process, &snapshot->processes) {
 		if ((*process)->rank != RANK_NONE) {
 			missing -= (*process)->rank;
-		} else if (process_is_dead(*process) && (*process)->parent_rank == RANK_NONE) {
-			if (zombie)
-				return;
-			zombie = *process;
+			map_set(&families, family_key(*process), true);
 		}
 	}
-	if (zombie && missing < snapshot->world_size && has_ranked_sibling(snapshot, zombie)) {
-		zombie->rank = (int32_t)missing;
+	vec_foreach(process, &snapshot->processes) {
+		if ((*process)->rank == RANK_NONE &&
+		    (process_is_dead(*process) || *(*process)->dump.error) &&
+		    map_get(&families, family_key(*process))) {
+			silent = *process;
+			silent->is_unnumbered_rank = true;
+			count++;
+		}
+	}
+	if (count == 1 && snapshot->nr_ranks + 1 == snapshot->world_size &&
+	    missing < snapshot->world_size) {
+		silent->rank = (int32_t)missing;
+		silent->is_unnumbered_rank = false;
 		snapshot->nr_ranks++;
 	}
+	map_free(&families);
 }
 
 void job_ranks_assign(struct snapshot *snapshot)
@@ -121,5 +132,5 @@ void job_ranks_assign(struct snapshot *snapshot)
 		assign_cohort(snapshot, true);
 	if (snapshot->world_size > MAX_WORLD_SIZE)
 		snapshot->world_size = 0;
-	identify_zombie(snapshot);
+	identify_silent_ranks(snapshot);
 }

@@ -209,6 +209,9 @@ static void arrange(struct snapshot *snapshot)
 		thread->index = slot - snapshot->threads.items;
 		if (!process->nr_threads++)
 			process->threads = slot;
+		/* It was read before it exited. */
+		if (process->dump.state == 'X')
+			process->dump.error = "";
 		judge_motion(snapshot, thread);
 		map_set_pointer(&snapshot->threads_by_id, thread_key(process->host, thread->tid),
 				thread);

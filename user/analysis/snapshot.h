@@ -45,6 +45,7 @@ struct dumped_process {
 	const char *host;
 	/* Its own rank in the job, else RANK_NONE; @parent_rank is what a child has inherited. */
 	int32_t rank, parent_rank;
+	bool is_unnumbered_rank; /* its environment could not be read */
 	struct dumped_thread **threads; /* the main one first, if it lives */
 	uint32_t nr_threads;
 	uint32_t index; /* in the snapshot */

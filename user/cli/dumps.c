@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/output.h"
 #include "base/units.h"
-#include "collect/facts.h"
 #include "render/dump.h"
 #include "render/export.h"
 #include "report/format.h"
@@ -113,7 +112,6 @@ static int settle(struct rounds *rounds, const struct dump_plan *plan, struct me
 
 static void record_plan(struct report_writer *writer, const struct dump_plan *plan)
 {
-	facts_record_host(writer);
 	report_write_note(writer, NOTE_FACT, "collected", "stacks");
 	if (plan->target)
 		report_write_note(writer, NOTE_FACT, "target", plan->target);

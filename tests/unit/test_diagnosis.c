@@ -145,6 +145,20 @@ static void test_waiting_for_the_device_is_communication(void **state)
 	assert_suspects("0");
 }
 
+static void test_an_autograd_thread_may_wait_for_the_device(void **state)
+{
+	for (int rank = 0; rank < 4; rank++) {
+		scene_rank(scene, rank,
+			   (struct pose){ PYTHON_MAIN CONDITION, .blocked_ms = LONG_MS });
+		scene_thread(scene,
+			     (struct pose){ rank == 3 ? "ncclProxyProgress" LIBTORCH ";cudaMemcp"
+										     "y" LIBC :
+							"thread_main" LIBTORCH ";cudaMemcpy" LIBC,
+					    1, .state = 'R' });
+	}
+	assert_suspects("3");
+}
+
 static void test_a_spinning_rank_is_watched_first(void **state)
 {
 	look(in_barrier, 3, computing);
@@ -231,9 +245,15 @@ static void test_wedged_siblings_of_the_ranks_are_ranks(void **state)
 	scene_rank(scene, 0, in_backward);
 	scene_rank(scene, 1, in_backward);
 	for (uint32_t pid = 77; pid <= 78; pid++) {
-		scene->process = (struct process){ .pid = pid, .parent_pid = 1, .name = "job", .rank = RANK_NONE };
-		report_write_process_dump(scene->writer, &(struct process_dump){ scene->time_ns, &scene->process, .state = 'D', .error = "timed out" });
-		scene_thread(scene, (struct pose){ "[truncated]@timed out;nv_lock_[k]", .state = 'D', .blocked_ms = LONG_MS });
+		scene->process = (struct process){
+			.pid = pid, .parent_pid = 1, .name = "job", .rank = RANK_NONE
+		};
+		report_write_process_dump(scene->writer,
+					  &(struct process_dump){ scene->time_ns, &scene->process,
+								  .state = 'D',
+								  .error = "timed out" });
+		scene_thread(scene, (struct pose){ "[truncated]@timed out;nv_lock_[k]",
+						   .state = 'D', .blocked_ms = LONG_MS });
 	}
 	assert_suspects("");
 	assert_says("Suspects: pids [77-78]");
@@ -382,6 +402,7 @@ int main(void)
 		SCENE(test_a_worker_thread_puts_its_rank_inside),
 		SCENE(test_a_background_collective_hides_nobody),
 		SCENE(test_waiting_for_the_device_is_communication),
+		SCENE(test_an_autograd_thread_may_wait_for_the_device),
 		SCENE(test_a_spinning_rank_is_watched_first),
 		SCENE(test_progress_acquits),
 		SCENE(test_a_steady_straggler_is_no_hang),

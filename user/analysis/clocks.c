@@ -28,12 +28,15 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 {
 	struct table *table = tables_get(tables, "clocks");
 	host_clocks *clocks = state;
+	bool several_hosts = false;
 
+	vec_foreach(source, &catalog->sources)
+		several_hosts |= (*source)->host != catalog->sources.items[0]->host;
 	table_declare(table, "host,reference,offset_ns,uncertainty_ns,corrected");
 	vec_foreach(source, &catalog->sources) {
 		const struct host_clock *clock = vec_slot(clocks, (*source)->index);
 
-		if (!clock->reference && catalog->sources.len == 1)
+		if (!several_hosts && !clock->offset.ns)
 			continue;
 
 		struct row *row = table_add_row(table);

@@ -82,8 +82,9 @@ static struct standing stand(const struct inquiry *inquiry, const struct dumped_
 		const struct stack_traits *traits = snapshot_traits(snapshot, thread->look);
 
 		standing.progressed |= has_progressed(snapshot, thread);
-		/* Service threads poll the device all the time. */
-		if (traits->comm <= comm || (i && traits->comm == COMM_DEVICE && !traits->origin))
+		/* A communication library's own threads use the device all the time. */
+		if (traits->comm <= comm ||
+		    (i && traits->comm == COMM_DEVICE && traits->serves_job))
 			continue;
 		if (!comm)
 			standing.thread = thread;

@@ -246,7 +246,8 @@ static void say_why_nobody(struct story *story, const struct operations *operati
 				   "--samples");
 		else if (outside)
 			say(story, ", while most are at work");
-		else if (diagnosis->missing_ranks.len || diagnosis->members[STANCE_NONE].len)
+		else if (diagnosis->missing_ranks.len || diagnosis->members[STANCE_NONE].len ||
+			 operations->waiters == 1)
 			say(story, "; if this is a hang, look at the ranks that were not read");
 		else if (operations->count > 1)
 			say(story, ", and none is outside; if this lasts, their calls do not "

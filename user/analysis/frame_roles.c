@@ -4,12 +4,14 @@
 #include <fnmatch.h>
 
 #define C10D "*/distributed/distributed_c10d.py"
+#define GLOO(function) "gloo::" function "*|gloo::(*)::" function "*"
 #define ANY_COLLECTIVE "a collective"
 
 /*
  * The frames that mean communication; the first match counts. Patterns are globs with "|" between
  * alternatives. They name calls, never whole libraries, whose service threads always wait.
  */
+// clang-format off
 static const struct { // NOLINT(*.Padding): ordered for reading
 	const char *functions;
 	const char *file; /* for a Python frame */
@@ -24,26 +26,26 @@ static const struct { // NOLINT(*.Padding): ordered for reading
 
 	{ "destroy_process_group", C10D, COMM_TEARDOWN },
 	{ "all_*|_all_*|*reduce*|broadcast*|gather*|scatter*|*barrier|send*|recv*|isend|irecv|"
-	  "batch_isend_irecv|init_process_group|new_group",
-	  C10D, COMM_OPERATION },
+	  "batch_isend_irecv|init_process_group|new_group", C10D, COMM_OPERATION },
 	{ "c10d::Reducer::finalize_backward*", NULL, COMM_OPERATION, "all_reduce", true },
-	{ "gloo::allreduce*|gloo::(*)::allreduce*", NULL, COMM_OPERATION, "all_reduce", true },
-	{ "gloo::allgather*|gloo::(*)::allgather*", NULL, COMM_OPERATION, "all_gather", true },
-	{ "gloo::alltoall*|gloo::(*)::alltoall*", NULL, COMM_OPERATION, "all_to_all", true },
-	{ "gloo::broadcast*|gloo::(*)::broadcast*", NULL, COMM_OPERATION, "broadcast", true },
-	{ "gloo::barrier*|gloo::(*)::barrier*", NULL, COMM_OPERATION, "barrier", true },
+	{ GLOO("allreduce"), NULL, COMM_OPERATION, "all_reduce", true },
+	{ GLOO("allgather"), NULL, COMM_OPERATION, "all_gather", true },
+	{ GLOO("alltoall"), NULL, COMM_OPERATION, "all_to_all", true },
+	{ GLOO("broadcast"), NULL, COMM_OPERATION, "broadcast", true },
+	{ GLOO("barrier"), NULL, COMM_OPERATION, "barrier", true },
 	{ "gloo::*Buffer::wait*|c10d::Work::wait*", NULL, COMM_WAIT, ANY_COLLECTIVE, true },
 	{ "c10d::ProcessGroup*::Work*::wait*|c10d::ProcessGroup*::Work*::synchronize*|"
 	  "c10d::broadcast_coalesced*|c10d::verify_params_across_processes*",
 	  NULL, COMM_WAIT, ANY_COLLECTIVE },
 	{ "c10d::TCPStore::wait*|c10d::TCPStore::doWait*|c10d::FileStore::wait*|"
-	  "gloo::rendezvous::Context::connectFullMesh*",
-	  NULL, COMM_WAIT, "the rendezvous" },
+	  "gloo::rendezvous::Context::connectFullMesh*", NULL, COMM_WAIT, "the rendezvous" },
 
-	{ "[npHh]cclCommDestroy|[npHh]cclCommAbort|[npHh]cclCommFinalize", NULL, COMM_TEARDOWN },
-	{ "[npHh]cclAll[A-Zt]*|[npHh]cclReduce*|[npHh]cclBroadcast|[npHh]cclSend|[npHh]cclRecv|"
-	  "[npHh]cclBarrier|[npHh]cclGroupEnd|[npHh]cclCommInit*|[npHh]cclCommSplit",
+	/* NCCL, PCCL and HCCL. */
+	{ "[npH]cclCommDestroy|[npH]cclCommAbort|[npH]cclCommFinalize", NULL, COMM_TEARDOWN },
+	{ "[npH]cclAll[A-Zt]*|[npH]cclReduce*|[npH]cclBroadcast|[npH]cclSend|[npH]cclRecv|"
+	  "[npH]cclBarrier|[npH]cclGroupEnd|[npH]cclCommInit*|[npH]cclCommSplit",
 	  NULL, COMM_OPERATION },
+	/* A copy or a launch blocks too, behind a collective that never ends. */
 	{ "cu*Synchronize*|hip*Synchronize*|hg*Synchronize*|aclrtSynchronize*|clFinish|"
 	  "cudaMemcpy*|cuMemcpy*|hipMemcpy*|hggcMemcpy*|aclrtMemcpy*|"
 	  "cudaLaunchKernel*|cuLaunchKernel*|hipLaunchKernel*|hggcLaunchKernel*",
@@ -53,19 +55,15 @@ static const struct { // NOLINT(*.Padding): ordered for reading
 static const char job_services[] = "gloo::*|c10d::ProcessGroup*|ncclProxy*";
 static const char freezers[] = "__refrigerator|do_freezer_trap";
 
-static const char kernel_plumbing[] = "entry_SYSCALL*|do_syscall_64|x64_sys_call|__schedule|"
-				      "schedule|el0*|do_el0_svc|"
-				      "invoke_syscall*|__switch_to|asm_*|irqentry_exit*|*exit_to_"
-				      "user_mode*|schedule_hrtimeout*";
+static const char kernel_plumbing[] =
+	"entry_SYSCALL*|do_syscall_64|x64_sys_call|el0*|do_el0_svc|invoke_syscall*|asm_*|"
+	"irqentry_exit*|*exit_to_user_mode*|__schedule|schedule|schedule_hrtimeout*|__switch_to";
 
-static const char native_plumbing[] = "__new_sem_wait_slow*|do_futex_wait*|"
-				      "_start|__libc_start_*|start_thread|clone|clone3|__clone*|__"
-				      "GI___clone*|thread_start|"
-				      "execute_native_thread_routine|*std::thread::_State_impl*|*"
-				      "std::_Function_handler*|"
-				      "*std::__invoke*|*pybind11::*|ffi_call*|*__futex_abstimed_"
-				      "wait*|*syscall_cancel*|"
-				      "futex_wait|__pthread_cond_wait_common";
+static const char native_plumbing[] =
+	"_start|__libc_start_*|start_thread|thread_start|clone|clone3|__clone*|__GI___clone*|"
+	"execute_native_thread_routine|*std::thread::_State_impl*|*std::_Function_handler*|"
+	"*std::__invoke*|*pybind11::*|ffi_call*|*syscall_cancel*|*__futex_abstimed_wait*|"
+	"futex_wait|do_futex_wait*|__new_sem_wait_slow*|__pthread_cond_wait_common";
 
 static const char interpreter_plumbing[] =
 	"*PyEval_Eval*|_PyEval_Vector*|*PyObject_*Call*|*PyObject_Vectorcall*|*PyVectorcall_*|"
@@ -82,6 +80,7 @@ static const struct {
 	{ "*_call_impl|*.inner", "*/torch/nn/modules/module.py" },
 	{ "*wrapper|*decorate_context", "*/torch/*" },
 };
+// clang-format on
 
 static bool matches(const char *patterns, const char *text)
 {

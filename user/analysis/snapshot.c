@@ -113,9 +113,20 @@ static void on_note(void *context, const struct note *note)
 		vec_push(&snapshot->warnings, *note);
 }
 
+static uint64_t attachment_key(const char *host, const struct process *process, const char *name)
+{
+	const uint64_t key[] = { (uintptr_t)host, process ? process->pid : 0,
+				 hash_bytes(name, strlen(name)) };
+
+	return hash_bytes(key, sizeof(key));
+}
+
 static void on_attachment(void *context, const struct attachment *attachment)
 {
-	vec_push(&((struct loader *)context)->snapshot->attachments, *attachment);
+	map_set_pointer(&((struct loader *)context)->snapshot->attachments,
+			attachment_key(attachment->source->host, attachment->process,
+				       attachment->name),
+			attachment->text);
 }
 
 static int compare_processes(const void *left, const void *right)
@@ -228,17 +239,20 @@ static int compare_notes(const void *left, const void *right)
 }
 
 /* A host that failed once may have answered in another of the merged dumps. */
-#define KEEP_UNSEEN_HOSTS(notes, seen)                                      \
-	do {                                                                \
-		size_t kept_ = 0;                                           \
-		vec_sort(notes, compare_notes);                             \
-		vec_foreach(note, notes) {                                  \
-			if (!map_get(seen, (uintptr_t)note->source->host))  \
-				(notes)->items[kept_++] = *note;            \
-			map_set(seen, (uintptr_t)note->source->host, true); \
-		}                                                           \
-		(notes)->len = kept_;                                       \
-	} while (0)
+static void keep_unseen_hosts(note_list *notes, struct map *seen)
+{
+	size_t kept = 0;
+
+	vec_sort(notes, compare_notes);
+	vec_foreach(note, notes) {
+		uintptr_t host = (uintptr_t)note->source->host;
+
+		if (!map_get(seen, host))
+			notes->items[kept++] = *note;
+		map_set(seen, host, true);
+	}
+	notes->len = kept;
+}
 
 static void count_hosts(struct snapshot *snapshot)
 {
@@ -247,8 +261,8 @@ static void count_hosts(struct snapshot *snapshot)
 	vec_foreach(process, &snapshot->processes)
 		map_set(&seen, (uintptr_t)(*process)->host, true);
 	snapshot->nr_hosts = seen.len;
-	KEEP_UNSEEN_HOSTS(&snapshot->empty_hosts, &seen);
-	KEEP_UNSEEN_HOSTS(&snapshot->missing_hosts, &seen);
+	keep_unseen_hosts(&snapshot->empty_hosts, &seen);
+	keep_unseen_hosts(&snapshot->missing_hosts, &seen);
 	map_free(&seen);
 }
 
@@ -318,7 +332,7 @@ void snapshot_free(struct snapshot *snapshot)
 	vec_free(&snapshot->missing_hosts);
 	vec_free(&snapshot->empty_hosts);
 	vec_free(&snapshot->warnings);
-	vec_free(&snapshot->attachments);
+	map_free(&snapshot->attachments);
 	traits_free(&snapshot->traits);
 	map_free(&snapshot->threads_by_id);
 	arena_free(&snapshot->arena);
@@ -343,6 +357,16 @@ const struct dumped_thread *snapshot_blocker(const struct snapshot *snapshot,
 	if ((look->flags & THREAD_WAITS_FOR_GIL) && !(look->flags & THREAD_HOLDS_GIL))
 		return map_get_pointer(&snapshot->threads_by_id, gil_key(thread->process));
 	return NULL;
+}
+
+const char *snapshot_attachment(const struct snapshot *snapshot,
+				const struct dumped_process *process, const char *name)
+{
+	const struct map *texts = &snapshot->attachments;
+	const char *own =
+		map_get_pointer(texts, attachment_key(process->host, process->process, name));
+
+	return own ?: map_get_pointer(texts, attachment_key(process->host, NULL, name)) ?: "";
 }
 
 void snapshot_ranks(const struct snapshot *snapshot, const id_ranges *members, id_ranges *out)

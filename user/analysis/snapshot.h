@@ -57,6 +57,8 @@ struct group {
 	const struct stack *stack; /* as far as they agree */
 };
 
+typedef VEC(struct note) note_list;
+
 struct snapshot {
 	VEC(struct dumped_process *) processes; /* the ranks in order, then by host and pid */
 	VEC(struct dumped_thread *) threads; /* by process */
@@ -66,11 +68,11 @@ struct snapshot {
 	bool sampled; /* several looks were asked for */
 	uint64_t time_ns; /* of the latest look */
 	VEC(struct group) groups; /* of the ranks if there are any; the largest first */
-	VEC(struct note) missing_hosts, empty_hosts, warnings;
-	VEC(struct attachment) attachments;
+	note_list missing_hosts, empty_hosts, warnings;
 	struct traits_table traits;
 
 	struct map threads_by_id; /* by host and tid */
+	struct map attachments; /* by host, pid and name */
 	struct arena arena;
 };
 
@@ -89,6 +91,9 @@ bool snapshot_is_partial(const struct snapshot *snapshot);
 /* The thread that @thread waits for: the owner of its mutex or of the GIL. May be NULL. */
 const struct dumped_thread *snapshot_blocker(const struct snapshot *snapshot,
 					     const struct dumped_thread *thread);
+/* The text @name of @process, or else of its host; "" if there is none. */
+const char *snapshot_attachment(const struct snapshot *snapshot,
+				const struct dumped_process *process, const char *name);
 /* Add the ranks, or else the pids, of those @members that have one. */
 void snapshot_ranks(const struct snapshot *snapshot, const id_ranges *members, id_ranges *out);
 void snapshot_pids(const struct snapshot *snapshot, const id_ranges *members, id_ranges *out);

@@ -72,18 +72,33 @@ static uint32_t state_of(struct builder *builder, const struct dumped_thread *th
 	return intern_add(&builder->states, key, sizeof(key));
 }
 
-/* A library's thread that sleeps outside communication, and that nobody waits for. */
+/* Not a read or a write, which may be the very transfer that hangs. */
+static bool awaits_work(const struct look *look)
+{
+	static const char *const calls[] = { "futex",  "poll",	"select",	"sleep",
+					     "accept", "pause", "sigtimedwait", "restart" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		if (strstr(look->syscall, calls[i]))
+			return true;
+	return !*look->syscall;
+}
+
+/* A library's thread that waits for work, and that nobody waits for. */
 static bool is_idle(const struct builder *builder, const struct dumped_thread *thread)
 {
 	const struct look *look = thread->look;
 	const struct stack_traits *traits = snapshot_traits(builder->snapshot, look);
+	/* An installed package may be the application, so it is shown where the reader looks. */
+	bool is_studied = !builder->is_job ||
+			  builder->diagnosis->standings[thread->process->index].is_suspect;
 
-	return thread != thread->process->threads[0] &&
-	       (look->state == 'S' || look->state == thread->process->threads[0]->look->state) &&
-	       look->state != 'R' && look->state != 'D' && !traits->comm &&
-	       !is_user_code(traits->origin) && !look->owner_tid && look->stack &&
-	       look->stack->complete &&
-	       !(look->flags & (THREAD_HOLDS_GIL | THREAD_WAITS_FOR_GIL)) &&
+	if (thread == thread->process->threads[0] || look->state == 'R' || look->state == 'D' ||
+	    !look->stack || !look->stack->complete || !awaits_work(look))
+		return false;
+	return !traits->comm &&
+	       traits->origin <= (is_studied ? CODE_PYTHON_STANDARD : CODE_PYTHON_PACKAGE) &&
+	       !look->owner_tid && !(look->flags & (THREAD_HOLDS_GIL | THREAD_WAITS_FOR_GIL)) &&
 	       !map_get(&builder->blockers, thread->index);
 }
 

@@ -221,16 +221,14 @@ static int start(struct stack_arguments *arguments)
 
 static int take_pids(struct stack_arguments *arguments, const struct cli_operands *operands)
 {
-	for (int i = 0; i < operands->count; i++)
-		if (ranges_parse(operands->values[i], &arguments->selection.pids))
-			return log_fail(-EINVAL,
-					ends_with(operands->values[i], REPORT_SUFFIX) ?
-						"'%s' is not a process id; export --format=text "
-						"prints a saved dump" :
-						"'%s' is not a process id; give a number, or "
-						"--match=TEXT "
-						"for a command line",
-					operands->values[i]);
+	for (char **word = operands->values; *word; word++) {
+		const char *remedy = ends_with(*word, REPORT_SUFFIX) ?
+					     "export --format=text prints a saved dump" :
+					     "give a number, or --match=TEXT for a command line";
+
+		if (ranges_parse(*word, &arguments->selection.pids))
+			return log_fail(-EINVAL, "'%s' is not a process id; %s", *word, remedy);
+	}
 	if (selection_is_empty(&arguments->selection))
 		return log_fail(-EINVAL, "name the processes: PID..., --tree=PID or --match=TEXT");
 	if (arguments->plan.interval_ns && !arguments->plan.samples)

@@ -15,6 +15,30 @@
 /* The program that runs gives the process its name, so the loader takes ours. */
 #define LOADER_NAME "lib/xsys"
 
+// clang-format off
+static const char try_installed[] =
+	"fail() { echo \"$*; install $version there\" >&2; exit 1; }\n"
+	"works() { [ \"$(\"$@\" --version 2>/dev/null </dev/null)\" = \"$version\" ]; }\n"
+	"try() { if works \"$@\"; then run \"$@\"; fi; }\n"
+	"fetch() {\n"
+	"  echo \"" SAY_NEED "$1\"\n"
+	"  head -c $2 >\"$d/$3\" && chmod 700 \"$d/$3\" || fail \"cannot copy xsys to $d\"\n"
+	"}\n"
+	"echo\n" /* ends whatever a login script has printed */
+	"try \"$(command -v xsys)\"\n"
+	"try \"$(find \"$same_path\" -prune '(' -user 0 -o -user $(id -u) ')' 2>/dev/null)\"\n"
+	"[ \"$(uname -m)\" = \"$machine\" ] || fail \"the host is not $machine\"\n"
+	"d=$(mktemp -d) || fail 'cannot make a temporary directory'\n"
+	"trap 'rm -rf \"$d\"' EXIT\n"
+	"trap 'exit 1' HUP PIPE TERM\n";
+static const char try_copy[] =
+	"try \"$d/xsys\"\n"
+	"mkdir \"$d/lib\"\n";
+static const char try_copy_with_libraries[] =
+	"try \"$d/" LOADER_NAME "\" --library-path \"$d/lib\" \"$d/xsys\"\n"
+	"fail \"a copy of xsys does not run in $d\"\n";
+// clang-format on
+
 static void add_file(struct bootstrap *bootstrap, const char *path, char *owned_name)
 {
 	struct stat info;
@@ -70,30 +94,15 @@ static void write_script(struct bootstrap *bootstrap, char *const *arguments, bo
 	buffer_printf(script, "{\nrun() { %s\"$@\" agent", sudo ? "sudo -n -- " : "");
 	for (; *arguments; arguments++)
 		put_word(script, *arguments);
-	buffer_printf(script, "; exit; }\nmachine=%s; same_path=$(printf %%s", system.machine);
+	buffer_printf(script, "; exit; }\nset --");
+	put_word(script, "xsys " XSYS_VERSION);
+	put_word(script, system.machine);
 	put_word(script, own_path ?: "");
-	buffer_printf(script, ")\n"
-			      "fail() { echo \"$*; install xsys " XSYS_VERSION " there\" >&2; exit "
-									       "1; }\n"
-			      "works() { [ \"$(\"$@\" --version 2>/dev/null </dev/null)\" = "
-			      "'xsys " XSYS_VERSION "' ]; }\n"
-			      "try() { if works \"$@\"; then run \"$@\"; fi; }\n"
-			      "fetch() { echo \"" SAY_NEED "$1\"; head -c \"$2\" >\"$d/$3\" && "
-							   "chmod 700 \"$d/$3\" ||\n"
-			      "  fail \"cannot copy xsys to $d\"; }\n"
-			      "echo\n"
-			      "try \"$(command -v xsys)\"\n"
-			      "try \"$(find \"$same_path\" -prune \\( -user 0 -o -user \"$(id "
-			      "-u)\" \\) 2>/dev/null)\"\n"
-			      "[ \"$(uname -m)\" = $machine ] || fail \"the host is not "
-			      "$machine\"\n"
-			      "d=$(mktemp -d) || fail 'cannot make a temporary directory'\n"
-			      "trap 'rm -rf \"$d\"' EXIT; trap 'exit 1' HUP PIPE TERM\n");
+	buffer_printf(script, "\nversion=$1 machine=$2 same_path=$3\n%s", try_installed);
 	put_fetches(bootstrap, 0, 1);
-	buffer_printf(script, "try \"$d/xsys\"\nmkdir \"$d/lib\"\n");
+	buffer_printf(script, "%s", try_copy);
 	put_fetches(bootstrap, 1, SIZE_MAX);
-	buffer_printf(script, "try \"$d/" LOADER_NAME "\" --library-path \"$d/lib\" \"$d/xsys\"\n"
-			      "fail \"a copy of xsys does not run in $d\"\n}\n");
+	buffer_printf(script, "%s}\n", try_copy_with_libraries);
 }
 
 void bootstrap_init(struct bootstrap *bootstrap, char *const *arguments, bool sudo)

@@ -34,6 +34,7 @@ struct dumped_process {
 	VEC(struct dumped_thread *) threads;
 	char *error, *note;
 	char python[32];
+	bool has_map;
 };
 
 struct dump {
@@ -259,7 +260,8 @@ static void read_process(struct dump *dump, struct dumped_process *process)
 			vec_push(&records, &(*thread)->record);
 	if (!records.len)
 		return;
-	reading_take(dump->stacks, records.items, records.len, &reading);
+	reading_take(dump->stacks, records.items, records.len, process->has_map, &reading);
+	process->has_map = !reading.error;
 	vec_foreach(thread, &process->threads) {
 		if (!(*thread)->is_outdated || (*thread)->is_settled)
 			continue;

@@ -22,7 +22,7 @@ static void visit_process(struct stacks *stacks, const struct thread_record *con
 {
 	struct reading reading;
 
-	reading_take(stacks, threads, count, &reading);
+	reading_take(stacks, threads, count, false, &reading);
 	for (size_t i = 0; i < count; i++)
 		visitor->with_stack(visitor->context, threads[i],
 				    reading_resolve(stacks, &reading, threads[i]));

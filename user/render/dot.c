@@ -14,7 +14,9 @@
 struct graph {
 	struct call_tree tree;
 	struct intern labels;
-	VEC(uint32_t) label_by_frame, label_by_node, node_by_stack; /* the first is plus 1 */
+	VEC(uint32_t) label_by_frame; /* plus 1 */
+	VEC(uint32_t) node_by_stack;
+	VEC(const char *) label_by_node;
 };
 
 /* STAT splits a label at "@", "$" and "+0x", and cannot take quotes or bars. */
@@ -58,7 +60,7 @@ static uint32_t node_of(struct graph *graph, const struct stack *stack)
 		node = call_tree_child(&graph->tree, node_of(graph, stack->caller), label,
 				       stack->frame);
 		graph->node_by_stack.items[stack->index] = node;
-		*vec_slot(&graph->label_by_node, node) = label;
+		*vec_slot(&graph->label_by_node, node) = graph->labels.entries.items[label].data;
 	}
 	return node;
 }
@@ -92,8 +94,7 @@ static void print_graph(FILE *out, struct graph *graph, const char *unit)
 						 members->len * vec_item_size(members));
 
 		fprintf(out, "\t%zu [pos=\"0,0\", label=\"", i);
-		print_label(out,
-			    graph->labels.entries.items[*vec_slot(&graph->label_by_node, i)].data);
+		print_label(out, *vec_slot(&graph->label_by_node, i) ?: "");
 		fprintf(out, "\", fillcolor=\"%s\", fontcolor=\"#000000\"];\n",
 			colours[set % ARRAY_SIZE(colours)]);
 	}

@@ -17,16 +17,6 @@ struct modules {
 	VEC(struct module) list;
 };
 
-static const char *attached(const struct snapshot *snapshot, const struct dumped_process *process,
-			    const char *name)
-{
-	vec_foreach(attachment, &snapshot->attachments)
-		if (streq(attachment->name, name) && attachment->source->host == process->host &&
-		    (!attachment->process || attachment->process->pid == process->process->pid))
-			return attachment->text;
-	return "";
-}
-
 static struct module *module_at(struct modules *modules, const char *path)
 {
 	size_t len = strlen(path) - (ends_with(path, " (deleted)") ? strlen(" (deleted)") : 0);
@@ -107,8 +97,9 @@ static void print_lines(FILE *out, const char *text, const char *indent, int per
 static void print_header(FILE *out, const struct snapshot *snapshot,
 			 const struct dumped_process *process)
 {
+	const char *uname = snapshot_attachment(snapshot, process, "uname");
 	char *top;
-	uint64_t pointer = strtoull(attached(snapshot, process, "stack"), &top, 16);
+	uint64_t pointer = strtoull(snapshot_attachment(snapshot, process, "stack"), &top, 16);
 
 	fputs("[process]\ncrash task:", out);
 	text_print(out, process->process->name, 0);
@@ -118,12 +109,10 @@ static void print_header(FILE *out, const struct snapshot *snapshot,
 		strtoull(top, NULL, 16), pointer);
 	/* The vendor's mark of a dump on request. No signal was sent. */
 	fputs("crash reason: signal 35\nkernel version: ", out);
-	print_lines(out,
-		    *attached(snapshot, process, "uname") ? attached(snapshot, process, "uname") :
-							    "?",
-		    "", 1);
+	print_lines(out, *uname ? uname : "unknown", "", 1);
 	fputs("crash registers:\n", out);
-	print_lines(out, attached(snapshot, process, "registers"), "    ", REGISTERS_PER_ROW);
+	print_lines(out, snapshot_attachment(snapshot, process, "registers"), "    ",
+		    REGISTERS_PER_ROW);
 }
 
 void render_stackcore(FILE *out, const struct snapshot *snapshot,
@@ -136,13 +125,13 @@ void render_stackcore(FILE *out, const struct snapshot *snapshot,
 	struct modules modules = {};
 
 	print_header(out, snapshot, process);
-	parse_maps(attached(snapshot, process, "maps"), &modules);
+	parse_maps(snapshot_attachment(snapshot, process, "maps"), &modules);
 	fputs("\n[stack]\n", out);
 	for (uint32_t i = 0; i < process->nr_threads; i++)
 		print_thread(out, &modules, process->threads[i], i + 1);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
 		fprintf(out, "[%s]\n", sections[i][0]);
-		print_lines(out, attached(snapshot, process, sections[i][1]), "", 1);
+		print_lines(out, snapshot_attachment(snapshot, process, sections[i][1]), "", 1);
 		fputc('\n', out);
 	}
 	intern_free(&modules.paths);

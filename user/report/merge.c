@@ -89,7 +89,7 @@ static int copy_chunks(const chunk_index *index, int out, const char *name)
 	vec_foreach(chunk, index) {
 		if (err || (chunk > index->items && !compare_ids(chunk - 1, chunk)))
 			continue;
-		if (chunk->file != opened) {
+		if (!opened || chunk->file != opened) {
 			cleanup_close(&in);
 			opened = chunk->file;
 			in = open_file(opened);

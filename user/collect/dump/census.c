@@ -86,13 +86,16 @@ static void visit_memory(struct stacks *stacks, const struct thread_record *cons
 }
 
 void reading_take(struct stacks *stacks, const struct thread_record *const *threads, size_t count,
-		  struct reading *out)
+		  bool has_map, struct reading *out)
 {
 	struct space *space;
 
 	*out = (struct reading){ .failed_to_read = "its memory map" };
 	spaces_set_deadline(stacks->spaces, patience_deadline(&stacks->images.patience));
-	out->error = spaces_scan(stacks->spaces, threads[0]->identity.pid, &space);
+	if (has_map)
+		space = spaces_get(stacks->spaces, threads[0]->identity.pid, clock_now_ns());
+	else
+		out->error = spaces_scan(stacks->spaces, threads[0]->identity.pid, &space);
 	spaces_set_deadline(stacks->spaces, 0);
 	out->space = space;
 	out->build = space->annex;

@@ -27,9 +27,12 @@ struct reading {
 	const char *failed_to_read;
 };
 
-/* Fetch the stacks of @count @threads of one process at once. It does not wait for long. */
+/*
+ * Fetch the stacks of @count @threads of one process at once. It does not wait for long. With
+ * @has_map, the memory map was read just now, which costs more than all the rest.
+ */
 void reading_take(struct stacks *stacks, const struct thread_record *const *threads, size_t count,
-		  struct reading *out);
+		  bool has_map, struct reading *out);
 /* The id, in the report, of one of their stacks. */
 uint32_t reading_resolve(struct stacks *stacks, struct reading *reading,
 			 const struct thread_record *thread);

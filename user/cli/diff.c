@@ -150,7 +150,7 @@ static void keep_largest_changes(struct table *table)
 	table->rows.len = kept;
 }
 
-static void print_overview(FILE *out, struct tables *tables)
+static void print_overview(FILE *out, struct tables *tables, bool sampled)
 {
 	bool changed = false;
 
@@ -160,9 +160,9 @@ static void print_overview(FILE *out, struct tables *tables)
 		changed |= tables->list.items[i]->rows.len > 0;
 	}
 	render_tables_text(out, tables, GROWN_ROWS + SHRUNK_ROWS);
-	fprintf(out, "\n%s; --table=functions has every row.\n",
-		changed ? "These are the largest changes beyond the noise of sampling" :
-			  "Nothing changed by more than the noise of sampling");
+	fprintf(out, "\n%s%s; --table=NAME has every row.\n",
+		changed ? "These are the largest changes" : "Nothing changed",
+		sampled ? " beyond the noise of sampling" : "");
 }
 
 static int write_diff(const struct diff *diff, const struct diff_arguments *arguments)
@@ -184,7 +184,7 @@ static int write_diff(const struct diff *diff, const struct diff_arguments *argu
 	} else if (arguments->table) {
 		render_tables_text(out, &tables, 0);
 	} else {
-		print_overview(out, &tables);
+		print_overview(out, &tables, diff->type == STACKS_CPU);
 	}
 	return output_close(out, arguments->path) ? EXIT_FAILED : EXIT_DONE;
 }

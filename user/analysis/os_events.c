@@ -2,7 +2,7 @@
 /* Totals of the events of -t=osrt and -t=sched: "syscalls" and "sched". */
 #include "analysis/stats.h"
 
-struct call_total {
+struct syscall_total {
 	const char *name;
 	uint64_t count, total_ns, longest_ns;
 };
@@ -21,10 +21,10 @@ struct os_events {
 
 static void add_call(struct os_events *totals, const struct event *event)
 {
-	struct call_total *call = map_get_pointer(&totals->calls, (uintptr_t)event->name);
+	struct syscall_total *call = map_get_pointer(&totals->calls, (uintptr_t)event->name);
 
 	if (!call) {
-		call = xmemdup(&(struct call_total){ event->name }, sizeof(*call));
+		call = xmemdup(&(struct syscall_total){ event->name }, sizeof(*call));
 		map_set_pointer(&totals->calls, (uintptr_t)event->name, call);
 	}
 	call->count++;
@@ -57,7 +57,7 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 
 	table_declare(calls, "syscall,calls,total_s,longest_s");
 	map_foreach(entry, &totals->calls) {
-		const struct call_total *call = entry->pointer;
+		const struct syscall_total *call = entry->pointer;
 		struct row *row = table_add_row(calls);
 
 		table_set(calls, row, "syscall", cell_text(call->name));

@@ -6,6 +6,7 @@ static const struct tabulator *const tabulators[] = {
 	&functions_tabulator,
 	&waits_tabulator,
 	&os_events_tabulator,
+	&calls_tabulator,
 	&counters_tabulator,
 	&host_tabulator,
 	/* From other tools. */

@@ -14,6 +14,7 @@ struct tabulator {
 };
 
 extern const struct tabulator clocks_tabulator;
+extern const struct tabulator calls_tabulator;
 extern const struct tabulator counters_tabulator;
 extern const struct tabulator functions_tabulator;
 extern const struct tabulator host_tabulator;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/probe_options.h"
 #include "device/metrics.h"
 
 #define DEFAULT_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_MEMORY)
@@ -108,6 +109,15 @@ const struct cli_option collect_options[] = {
 	  cli_set_duration, SETTING(offcpu_threshold_ns), NS_PER_US, 3600 * NS_PER_S },
 	{ 0, "osrt-threshold", "TIME", "The shortest system call to record; 1ms", cli_set_duration,
 	  SETTING(osrt_threshold_ns), 1, 3600 * NS_PER_S },
+	{ 0, "runtime-lib", "PATH",
+	  "A runtime library to probe from the start, if it would not be found; may be repeated",
+	  probe_set_library, offsetof(struct collect_arguments, settings) },
+	{ 0, "probe", "LIB:SYMBOL",
+	  "Count the calls of this function too, and with ':timed' time them; may be repeated",
+	  probe_set_function, offsetof(struct collect_arguments, settings) },
+	{ 0, "probe-budget", "PERCENT",
+	  "The share of a thread's time that probes may take, or 'none'; 2", probe_set_budget,
+	  offsetof(struct collect_arguments, settings) },
 	{},
 };
 
@@ -133,7 +143,12 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 		if (!arguments->has_traces && (has_selection || settings->command))
 			settings->optional_types = RUNTIME_TYPES;
 	}
-	settings->types |= settings->optional_types;
+	if (!arguments->has_traces && settings->runtime_libraries.len)
+		settings->optional_types |= RUNTIME_TYPES;
+	settings->optional_types &= ~settings->capture.types;
+	settings->types |= settings->optional_types | settings->capture.types;
+	if (!settings->probe_budget_is_explicit)
+		settings->probe_budget_ppm = DEFAULT_PROBE_BUDGET_PPM;
 	if (arguments->sampling == SAMPLING_NONE)
 		settings->types &= ~(TYPE_BIT(COLLECT_CPU) | TYPE_BIT(COLLECT_OFFCPU));
 	if (!settings->types)
@@ -156,5 +171,11 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 void collect_arguments_free(struct collect_arguments *arguments)
 {
 	selection_free(&arguments->settings.selection);
+	vec_foreach(probe, &arguments->settings.probes)
+		free(probe->library);
+	vec_free(&arguments->settings.probes);
+	vec_foreach(path, &arguments->settings.runtime_libraries)
+		free(*path);
+	vec_free(&arguments->settings.runtime_libraries);
 	vec_free(&arguments->settings.devices);
 }

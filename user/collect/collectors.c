@@ -2,13 +2,15 @@
 #include "collect/collector.h"
 #include "collect/host/host.h"
 
-const char *const collect_type_names[NR_COLLECT_TYPES] = { RESOURCE_TYPE_NAMES, TRACE_TYPE_NAMES };
+const char *const collect_type_names[NR_COLLECT_TYPES] = { RESOURCE_TYPE_NAMES, TRACE_TYPE_NAMES,
+							   "probe" };
 
 const struct collector *const collectors[] = {
 	&cpu_collector,
 	&offcpu_collector,
 	&osrt_collector,
 	&sched_collector,
+	&runtime_collector,
 	&usage_collector,
 	&host_cpu_collector,
 	&host_runqueue_collector,

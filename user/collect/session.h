@@ -20,6 +20,7 @@ struct session {
 	struct targets *targets; /* NULL: every process in view */
 	struct stacks *stacks; /* NULL before session_use_stacks() */
 	struct census *census; /* NULL before sleepers_visit() */
+	struct runtime *runtime; /* for collect/runtime_calls.h; may be NULL */
 	struct launch launch;
 	uint32_t types; /* those being collected */
 	uint64_t start_ns;

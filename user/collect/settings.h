@@ -30,6 +30,7 @@ enum collect_type {
 	TRACE_MPI,
 	TRACE_OSRT,
 	TRACE_SCHED,
+	TRACE_PROBE, /* asked for with --probe */
 	NR_COLLECT_TYPES,
 };
 
@@ -43,7 +44,9 @@ enum collect_type {
 #define RESOURCE_TYPES TYPE_RANGE(COLLECT_CPU, COLLECT_DVPP)
 #define DEVICE_TYPES TYPE_RANGE(COLLECT_OS, COLLECT_DVPP)
 #define RUNTIME_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_MPI)
-#define TRACE_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_SCHED)
+#define TRACE_TYPES TYPE_RANGE(TRACE_CUDA, TRACE_PROBE)
+#define PROBED_TYPES (RUNTIME_TYPES | TYPE_BIT(TRACE_PROBE))
+#define RANGE_TYPES (TYPE_BIT(TRACE_NVTX) | TYPE_BIT(TRACE_HGTX) | TYPE_BIT(TRACE_MSTX))
 
 extern const char *const collect_type_names[NR_COLLECT_TYPES];
 
@@ -57,6 +60,17 @@ enum aic_group {
 	AIC_RESOURCE_CONFLICT_RATIO,
 	AIC_L2_CACHE,
 	AIC_MEMORY_ACCESS,
+};
+
+struct user_probe {
+	char *library; /* a real path, or a file's name with or without its ending */
+	const char *symbol;
+	bool is_timed;
+};
+
+struct capture_range {
+	uint32_t types; /* the API whose calls start and stop the collection; 0: none does */
+	const char *range; /* NULL: its profiler calls */
 };
 
 struct collect_settings {
@@ -73,4 +87,10 @@ struct collect_settings {
 	bool runs_msprof; /* which claims the devices' profiling channels, and fills a directory */
 	uint64_t sampling_hz;
 	uint64_t offcpu_threshold_ns, osrt_threshold_ns;
+	VEC(struct user_probe) probes;
+	VEC(char *) runtime_libraries;
+	uint32_t probe_budget_ppm; /* 0: no limit */
+	bool probe_budget_is_explicit;
+	bool detach_hot_probes; /* past the budget; but never one of a wait or a collective */
+	struct capture_range capture;
 };

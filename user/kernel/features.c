@@ -4,12 +4,11 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include "base/text.h"
+#include "kernel/uprobes.h"
 
-#define ATTACH_UPROBE_MULTI 48 /* BPF_TRACE_UPROBE_MULTI, which is newer than our headers */
 #define RELEASE(major, minor, patch) ((uint64_t)(major) << 32 | (minor) << 16 | (patch))
 
 bool kernel_feature_disabled(const char *feature)
@@ -58,20 +57,14 @@ bool kernel_has_bpf_loop(void)
 /* The errno of linking @program to a directory, which cannot succeed. */
 static int refusal_of_uprobe_multi(int program, int32_t pid)
 {
-	uint64_t offset = 0;
-	struct {
-		uint32_t program, target, attach_type, link_flags;
-		uint64_t path, offsets, reference_counters, cookies;
-		uint32_t count, flags, pid, padding;
-	} link = { .program = program,
-		   .attach_type = ATTACH_UPROBE_MULTI,
-		   .path = (uintptr_t) "/",
-		   .offsets = (uintptr_t)&offset,
-		   .count = 1,
-		   .pid = pid };
-	AUTO_CLOSE int fd = (int)syscall(SYS_bpf, BPF_LINK_CREATE, &link, sizeof(link));
+	struct uprobe_set set = {
+		program, true, "/", pid, .offsets = &(uint64_t){ 0 }, .count = 1
+	};
+	fd_list links = {};
+	int err = uprobes_attach(&set, &links);
 
-	return fd < 0 ? errno : 0;
+	fd_list_close(&links);
+	return -err;
 }
 
 bool kernel_has_uprobe_multi(void)

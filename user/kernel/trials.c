@@ -2,7 +2,6 @@
 #include "kernel/trials.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include "kernel/perf.h"
 #include "kernel/programs.h"
 
+#include "kernel/uprobes.h"
 #include "trials.skel.h"
 
 #define PATIENCE_NS (2 * NS_PER_S)
@@ -97,28 +97,10 @@ int trial_sampling(void)
 	return try_program("on_sample", attach_to_clock, spin);
 }
 
-/* Turns *@address, which lies in the first object, our executable, into an offset in its file. */
-static int to_file_offset(struct dl_phdr_info *object, size_t size, void *address)
-{
-	uintptr_t *at = address;
-
-	for (int i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		uintptr_t into = *at - object->dlpi_addr - segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD && into < segment->p_filesz) {
-			*at = segment->p_offset + into;
-			break;
-		}
-	}
-	return 1;
-}
-
 static struct bpf_link *attach_to_spin(const struct bpf_program *program)
 {
-	uintptr_t offset = (uintptr_t)spin;
+	uint64_t offset = uprobes_own_offset((void (*)(void))spin);
 
-	dl_iterate_phdr(to_file_offset, &offset);
 	return bpf_program__attach_uprobe(program, false, 0, "/proc/self/exe", offset);
 }
 

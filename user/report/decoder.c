@@ -336,6 +336,34 @@ static void decode_event(struct decoder *decoder, struct reader *in)
 		VISIT(decoder, event, &event);
 }
 
+static void decode_calls(struct decoder *decoder, struct reader *in)
+{
+	struct latency latencies[MAX_LATENCIES];
+	struct call_total total = { .time_ns = read_time(decoder, in), .latencies = latencies };
+
+	total.interval_ns = reader_varint(in);
+	total.process = read_process(decoder, in);
+	total.api = read_string(decoder, in);
+	total.function = read_string(decoder, in);
+	total.kind = read_string(decoder, in);
+	total.subject = read_string(decoder, in);
+	total.flags = reader_varint(in);
+	total.calls = reader_varint(in);
+	total.errors = reader_varint(in);
+	total.bytes = reader_varint(in);
+	total.flop = reader_varint(in);
+	total.host_ns = reader_varint(in);
+	total.nr_latencies = reader_varint(in);
+	total.nr_latencies = MIN(total.nr_latencies, MAX_LATENCIES);
+	for (size_t i = 0; i < total.nr_latencies; i++) {
+		latencies[i].from_ns = reader_varint(in);
+		latencies[i].to_ns = latencies[i].from_ns + reader_varint(in);
+		latencies[i].count = reader_varint(in);
+	}
+	if (wants(decoder, total.process, total.time_ns, 0))
+		VISIT(decoder, calls, &total);
+}
+
 static char read_state(struct reader *in)
 {
 	uint64_t state = reader_varint(in);
@@ -405,6 +433,7 @@ static void (*const record_decoders[])(struct decoder *, struct reader *) = {
 	[RECORD_PROCESS_DUMP] = decode_process_dump,
 	[RECORD_THREAD_DUMP] = decode_thread_dump,
 	[RECORD_ATTACHMENT] = decode_attachment,
+	[RECORD_CALLS] = decode_calls,
 };
 
 static int next_record(struct reader *records, uint64_t *type, struct reader *fields)

@@ -158,6 +158,32 @@ struct event {
 	const struct source *source;
 };
 
+/* @count calls that each took from @from_ns to @to_ns. */
+struct latency {
+	uint64_t from_ns, to_ns, count;
+};
+
+#define MAX_LATENCIES 128
+
+enum call_total_flags {
+	CALLS_PROBED_LATE = 1, /* the first calls may be missing */
+};
+
+/* All calls of a runtime function that ended in the @interval_ns before @time_ns. */
+struct call_total {
+	uint64_t time_ns, interval_ns;
+	const struct process *process;
+	const char *api, *function;
+	const char *kind; /* such as "launch", "copy", "matmul", "collective" or "range" */
+	/* Not "": this repeats the part that went to one kernel, direction, communicator or range.
+	 */
+	const char *subject;
+	uint32_t flags;
+	uint64_t calls, errors, bytes, flop, host_ns;
+	const struct latency *latencies; /* in ascending order; none with a @subject */
+	size_t nr_latencies;
+};
+
 enum note_kind {
 	NOTE_FACT, /* about the host or the run */
 	NOTE_UNAVAILABLE, /* a source that is missing: the reason and the remedy */

@@ -19,6 +19,7 @@ struct report_visitor {
 	void (*process_dump)(void *context, const struct process_dump *dump);
 	void (*thread_dump)(void *context, const struct thread_dump *dump);
 	void (*attachment)(void *context, const struct attachment *attachment);
+	void (*calls)(void *context, const struct call_total *total);
 };
 
 /* A zeroed filter passes everything. Waits are clipped to the time range. */

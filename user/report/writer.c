@@ -467,6 +467,34 @@ void report_write_event(struct report_writer *writer, const struct event *event,
 	write_fields(writer, RECORD_EVENT, fields, count);
 }
 
+void report_write_calls(struct report_writer *writer, const struct call_total *total)
+{
+	size_t nr_latencies = MIN(total->nr_latencies, MAX_LATENCIES), count = 14;
+	uint64_t fields[14 + 3 * MAX_LATENCIES] = {
+		time_field(writer, total->time_ns, 0),
+		total->interval_ns,
+		process_id(writer, total->process),
+		string_id(writer, total->api),
+		string_id(writer, total->function),
+		string_id(writer, total->kind),
+		string_id(writer, total->subject),
+		total->flags,
+		total->calls,
+		total->errors,
+		total->bytes,
+		total->flop,
+		total->host_ns,
+		nr_latencies,
+	};
+
+	for (size_t i = 0; i < nr_latencies; i++) {
+		fields[count++] = total->latencies[i].from_ns;
+		fields[count++] = total->latencies[i].to_ns - total->latencies[i].from_ns;
+		fields[count++] = total->latencies[i].count;
+	}
+	write_fields(writer, RECORD_CALLS, fields, count);
+}
+
 void report_write_point(struct report_writer *writer, const struct point *point)
 {
 	uint32_t series = series_id(writer, point->series);

@@ -46,6 +46,7 @@ void report_write_process(struct report_writer *writer, const struct process *pr
 void report_write_sample(struct report_writer *writer, const struct sample *sample, uint32_t stack);
 void report_write_wait(struct report_writer *writer, const struct wait *wait, uint32_t stack);
 void report_write_event(struct report_writer *writer, const struct event *event, uint32_t stack);
+void report_write_calls(struct report_writer *writer, const struct call_total *total);
 /* A counter's increase of 0 only declares the series. */
 void report_write_point(struct report_writer *writer, const struct point *point);
 /* Notes are repeated in every segment, so that any part of a report has them. */

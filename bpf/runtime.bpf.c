@@ -1,0 +1,610 @@
+// SPDX-License-Identifier: MIT
+/* The entry and the return of every probed function: counts all calls, and streams what it may. */
+#include "runtime_fields.h"
+#include "stack.h"
+
+#define NCCL_MAGIC 0x0280028002800280ULL
+/* A thread saves up this much of its budget, so that a burst of calls is recorded whole. */
+#define MAX_CREDIT_NS 100000000LL
+/* The last part of it goes to events only, which are much cheaper than stacks. */
+#define EVENTS_ONLY_CREDIT_NS (MAX_CREDIT_NS / 4)
+#define MAX_PAID_NS (1ULL << 42) /* more would overflow */
+/* What an event costs, here and in user space. */
+#define EVENT_COST_NS 1000
+/* Past the budget, one call in so many keeps its event. A prime, not to beat with a loop. */
+#define THINNED_CALLS 251
+#define THINNED_COLLECTIVES 13
+
+_Static_assert(sizeof(struct call) <= CAPTURE_PAYLOAD_BYTES, "a call travels with its stack");
+
+struct runtime_control control;
+/* What new entries start as. */
+struct calling_thread no_thread;
+struct function_sums no_sums;
+
+/* Keyed by the kernel's own thread id. */
+DEFINE_MAP(threads, BPF_MAP_TYPE_HASH, 16384, __u32, struct calling_thread, BPF_F_NO_PREALLOC);
+DEFINE_MAP(functions, BPF_MAP_TYPE_HASH, 32768, struct call_key, struct function_sums,
+	   BPF_F_NO_PREALLOC);
+DEFINE_MAP(subjects, BPF_MAP_TYPE_HASH, 65536, struct call_key, struct call_sums,
+	   BPF_F_NO_PREALLOC);
+/* The key with a subject of 0 counts a process's communicators. */
+DEFINE_MAP(communicators, BPF_MAP_TYPE_HASH, 16384, struct call_key, struct communicator,
+	   BPF_F_NO_PREALLOC);
+DEFINE_MAP(names, BPF_MAP_TYPE_HASH, 131072, struct call_key, __u64, BPF_F_NO_PREALLOC);
+DEFINE_MAP(started_ranges, BPF_MAP_TYPE_HASH, 16384, struct call_key, struct open_range,
+	   BPF_F_NO_PREALLOC);
+
+#define KEY(thread, probe, subject) \
+	(&(struct call_key){ (thread)->identity.birth, (thread)->identity.pid, probe, subject })
+
+static __always_inline const struct probe *probe_of(__u64 index)
+{
+	OPAQUE(index);
+	return &control.probes[index & (MAX_PROBES - 1)];
+}
+
+static __always_inline struct pending_call *pending_at(struct calling_thread *thread, __u64 depth)
+{
+	OPAQUE(depth);
+	return &thread->pending[depth & (MAX_CALL_DEPTH - 1)];
+}
+
+static __always_inline void *find_or_add(void *map, const void *key, const void *initial)
+{
+	void *value = bpf_map_lookup_elem(map, key);
+
+	if (value)
+		return value;
+	bpf_map_update_elem(map, key, initial, BPF_NOEXIST);
+	value = bpf_map_lookup_elem(map, key);
+	if (!value)
+		count_lost_event();
+	return value;
+}
+
+static __always_inline struct calling_thread *find_thread(struct task_struct *task)
+{
+	__u32 key = task->pid;
+	struct calling_thread *thread = bpf_map_lookup_elem(&threads, &key);
+
+	if (thread && thread->task_birth == task->start_time &&
+	    thread->identity.execs == (__u32)task->self_exec_id)
+		return thread;
+
+	__u32 pid = target_pid(task);
+
+	thread = pid ? find_or_add(&threads, &key, &no_thread) : NULL;
+	if (!thread)
+		return NULL;
+	identify(task, pid, &thread->identity);
+	thread->task_birth = task->start_time;
+	thread->ended_ns = thread->paid_ns = thread->depth = thread->range_depth = 0;
+	return thread;
+}
+
+static __always_inline __u64 communicator_id(__u64 digest)
+{
+	return digest > MAX_COMMUNICATOR_ORDINAL ? digest : ~digest;
+}
+
+/* Give the call its communicator's id and, if all members make it, its sequence number. */
+__noinline int enter_communicator(struct calling_thread *thread, struct call *call)
+{
+	if (!thread || !call || !call->fields[FIELD_OBJECT])
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	__u64 handle = call->fields[FIELD_OBJECT];
+	struct communicator *communicator =
+		find_or_add(&communicators, KEY(thread, probe->family, handle), &no_sums);
+
+	if (!communicator)
+		return 0;
+	if (call->hash_offset && target_word(NULL, handle) == NCCL_MAGIC) {
+		__u64 id = communicator_id(target_word(NULL, handle + call->hash_offset));
+
+		if (id != communicator->id)
+			*communicator = (struct communicator){ id };
+	} else if (!communicator->id) {
+		struct communicator *all =
+			find_or_add(&communicators, KEY(thread, probe->family, 0), &no_sums);
+
+		communicator->id = all ? ++all->id : 0;
+	}
+	call->subject = communicator->id;
+	if (probe->kind == CALL_POINT_TO_POINT)
+		return 0;
+	call->sequence = ++communicator->sequence;
+	communicator->entered_ns = call->start_ns;
+	communicator->probe = call->probe;
+	if (!communicator->identity.pid)
+		communicator->identity = thread->identity;
+	return 0;
+}
+
+static __always_inline __u64 name_of(struct calling_thread *thread, __u64 handle)
+{
+	__u64 *text = bpf_map_lookup_elem(&names, KEY(thread, 0, handle));
+
+	return text ? *text : 0;
+}
+
+/* Of a call within another of its family, a wrapper yields to the driver; else the outer counts. */
+__noinline int settle_layers(struct calling_thread *thread, struct call *call)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+
+	for (__u32 i = 0; i < MAX_CALL_DEPTH && i < thread->depth; i++) {
+		struct call *outer = &thread->pending[i].call;
+		const struct probe *other = probe_of(outer->probe);
+
+		/* A wrapper has the kernel's host stub, and an operator its own name. */
+		if (other->kind == CALL_LAUNCH || other->kind == CALL_OPERATOR)
+			call->subject = outer->subject;
+		if (!probe->family || other->family != probe->family)
+			continue;
+		if (other->flags & ~probe->flags & PROBE_IS_WRAPPER)
+			outer->flags |= CALL_IS_SHADOWED;
+		else
+			call->flags |= CALL_IS_SHADOWED;
+	}
+	return 0;
+}
+
+__noinline int find_subject(struct calling_thread *thread, struct call *call)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	__u64 *fields = call->fields, inherited = call->subject;
+
+	call->subject = 0;
+	switch (probe->kind) {
+	case CALL_LAUNCH:
+	case CALL_OPERATOR:
+		call->subject = read_text(thread, fields[FIELD_TEXT], true)   ?:
+					name_of(thread, fields[FIELD_OBJECT]) ?:
+					inherited			      ?:
+					fields[FIELD_OBJECT] & ~TEXT_ID_BIT;
+		break;
+	case CALL_COPY:
+		call->subject = ARGUMENT_FORM(probe->fields[FIELD_DIRECTION]) == FORM_CONSTANT ?
+					fields[FIELD_DIRECTION] :
+					decode(probe, fields[FIELD_DIRECTION]);
+		break;
+	case CALL_COLLECTIVE:
+	case CALL_POINT_TO_POINT:
+	case CALL_SPLIT:
+		if (!(call->flags & CALL_IS_SHADOWED))
+			enter_communicator(thread, call);
+		break;
+	}
+	return 0;
+}
+
+/* Returns the number of the call among those with the same subject, from 1. */
+static __always_inline __u64 add_sums(struct call_sums *sums, const struct calling_thread *thread,
+				      const struct call *call, const struct probe *probe)
+{
+	if (!sums->identity.pid)
+		bpf_probe_read_kernel(&sums->identity, sizeof(sums->identity), &thread->identity);
+	if (call->flags & CALL_FAILED)
+		__sync_fetch_and_add(&sums->errors, 1);
+	if (call->bytes)
+		__sync_fetch_and_add(&sums->bytes, call->bytes);
+	if (probe->kind == CALL_MATMUL)
+		__sync_fetch_and_add(&sums->flop, matmul_flop(call->fields));
+	__sync_fetch_and_add(&sums->time_ns, call->duration_ns);
+	__sync_fetch_and_add(&sums->calls, 1);
+	return sums->calls;
+}
+
+__noinline __u64 count_subject(struct calling_thread *thread, const struct call *call)
+{
+	if (!thread || !call)
+		return 0;
+
+	struct call_sums *sums =
+		find_or_add(&subjects, KEY(thread, call->probe, call->subject), &no_sums);
+
+	return sums ? add_sums(sums, thread, call, probe_of(call->probe)) : 0;
+}
+
+__noinline int add_latency(struct function_sums *sums, __u64 ns)
+{
+	__u64 bucket = latency_bucket(ns);
+
+	if (!sums)
+		return 0;
+	OPAQUE(bucket);
+	__sync_fetch_and_add(&sums->latencies[bucket & (NR_LATENCY_BUCKETS - 1)], 1);
+	if (!sums->min_ns || ns < sums->min_ns)
+		sums->min_ns = ns;
+	if (ns > sums->max_ns)
+		sums->max_ns = ns;
+	return 0;
+}
+
+__noinline int send_event(struct calling_thread *thread, const struct call *call, bool urgent)
+{
+	if (!thread || !call)
+		return 0;
+
+	struct call_record *record = bpf_ringbuf_reserve(&shared_ring, sizeof(*record), 0);
+
+	thread->credit_ns -= EVENT_COST_NS;
+	if (!record) {
+		count_lost_event();
+		return 0;
+	}
+	record->type = RING_RUNTIME_CALL;
+	record->identity = thread->identity;
+	record->call = *call;
+	bpf_ringbuf_submit(record, ring_wakeup(urgent));
+	return 0;
+}
+
+__noinline int send_with_stack(struct calling_thread *thread, const struct call *call, bool urgent)
+{
+	USE_SCRATCH(0);
+
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!thread || !call)
+		return 0;
+	/* A ring that is filling up has better uses. */
+	if (scratch->busy || ring_fullness() >= 10)
+		return send_event(thread, call, urgent);
+	scratch = stack_begin(task, thread->identity.pid, RING_RUNTIME_STACK);
+	if (!scratch)
+		return 0;
+
+	__u64 start_ns = scratch->record.time_ns;
+
+	/* Its name may have changed. */
+	thread->identity = scratch->record.identity;
+	*(struct call *)scratch->record.payload = *call;
+	stack_add_user();
+	stack_send(scratch);
+	/* User space takes about as long again. */
+	thread->credit_ns -= 2 * (bpf_ktime_get_ns() - start_ns) + EVENT_COST_NS;
+	return 0;
+}
+
+/* Add the budget's share of the time that has passed, and take off the trap. */
+static __always_inline __s64 settle_credit(struct calling_thread *thread, __u64 now_ns,
+					   __u32 trap_ns)
+{
+	__s64 credit_ns = thread->credit_ns - trap_ns;
+
+	if (!control.budget_ppm || !thread->paid_ns || now_ns - thread->paid_ns >= MAX_PAID_NS)
+		credit_ns = MAX_CREDIT_NS;
+	credit_ns += (now_ns - thread->paid_ns) % MAX_PAID_NS * control.budget_ppm / 1000000;
+	credit_ns = credit_ns > MAX_CREDIT_NS ? MAX_CREDIT_NS : credit_ns;
+	thread->paid_ns = now_ns;
+	return thread->credit_ns = credit_ns < 0 ? 0 : credit_ns;
+}
+
+static __always_inline bool has_subjects(__u32 kind)
+{
+	return kind == CALL_LAUNCH || kind == CALL_COPY || kind == CALL_COLLECTIVE ||
+	       kind == CALL_POINT_TO_POINT;
+}
+
+/* Send as much of the @number-th call as the budget allows. Returns whether that was less. */
+__noinline int stream_call(struct calling_thread *thread, const struct call *call, __u64 number)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	bool is_slow = call->duration_ns >= SLOW_CALL_NS;
+	bool wants_stack = !(call->flags & CALL_IS_RANGE) &&
+			   (is_slow || probe->flags & PROBE_WANTS_STACK);
+	bool is_sample = number % THINNED_CALLS == 1 || is_slow;
+
+	if (wants_stack && (is_sample || thread->credit_ns > EVENTS_ONLY_CREDIT_NS))
+		return send_with_stack(thread, call, number == 1);
+	/* All ranks keep the same collectives, and the account of memory needs every entry. */
+	if (!is_sample && thread->credit_ns < EVENT_COST_NS && probe->kind != CALL_ALLOCATE &&
+	    probe->kind != CALL_FREE && (!call->sequence || call->sequence % THINNED_COLLECTIVES))
+		return true;
+	/* A new process has to be met while its environment can be read. */
+	send_event(thread, call, number == 1);
+	return wants_stack;
+}
+
+__noinline int count_call(struct calling_thread *thread, const struct call *call, bool streams)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	__u64 operator= probe->kind == CALL_OPERATOR && call->subject & TEXT_ID_BIT ?
+		call->subject :
+		0;
+	struct function_sums *sums =
+		find_or_add(&functions, KEY(thread, call->probe, operator), &no_sums);
+
+	if (!sums)
+		return 0;
+
+	__u64 number = add_sums(&sums->sums, thread, call, probe);
+
+	if (call->flags & CALL_IS_TIMED)
+		add_latency(sums, call->duration_ns);
+	if (has_subjects(probe->kind))
+		number = count_subject(thread, call);
+	if (streams && stream_call(thread, call, number))
+		sums->thinned++;
+	return 0;
+}
+
+/* The first capture to open starts the recording, and the last to close ends it. */
+__noinline int change_captures(int change)
+{
+	if (change < 0 && control.open_captures <= 0)
+		return 0;
+	__sync_fetch_and_add(&control.open_captures, change);
+
+	__u32 recording = control.open_captures > 0 ? RECORDING_ON : RECORDING_OVER;
+
+	if (recording != control.recording) {
+		control.recording = recording;
+		ring_send(&(struct capture_record){ RING_RUNTIME_CAPTURE, recording },
+			  sizeof(struct capture_record), true);
+	}
+	return 0;
+}
+
+static __always_inline bool is_trigger(__u64 text)
+{
+	return control.trigger == CAPTURE_NAMED_RANGE && text == control.trigger_text;
+}
+
+__noinline int open_range(struct calling_thread *thread, const struct call *call, __u64 id)
+{
+	if (!thread || !call)
+		return 0;
+
+	struct open_range range = { call->start_ns + call->duration_ns, call->subject };
+	__u64 depth = thread->range_depth;
+
+	if (is_trigger(range.text))
+		change_captures(1);
+	OPAQUE(depth);
+	if (id) {
+		if (bpf_map_update_elem(&started_ranges, KEY(thread, 0, id), &range, BPF_ANY))
+			count_lost_event();
+		return 0;
+	}
+	thread->range_depth++;
+	if (depth < MAX_RANGE_DEPTH)
+		thread->ranges[depth] = range;
+	else
+		count_lost_event();
+	return 0;
+}
+
+/* Turns @call into the range that it ends. With no tool attached ids are 0, and ranges nest. */
+__noinline int close_range(struct calling_thread *thread, struct call *call, __u64 id)
+{
+	if (!thread || !call || (!id && !thread->range_depth))
+		return 0;
+
+	struct open_range *range = NULL;
+	__u64 depth = id ? 0 : --thread->range_depth;
+
+	OPAQUE(depth);
+	if (id)
+		range = bpf_map_lookup_elem(&started_ranges, KEY(thread, 0, id));
+	else if (depth < MAX_RANGE_DEPTH)
+		range = &thread->ranges[depth];
+	if (!range)
+		return 0;
+	call->flags = CALL_IS_RANGE;
+	call->subject = range->text;
+	call->duration_ns = call->start_ns - range->start_ns;
+	call->start_ns = range->start_ns;
+	if (id)
+		bpf_map_delete_elem(&started_ranges, KEY(thread, 0, id));
+	if (control.recording == RECORDING_ON)
+		stream_call(thread, call, count_subject(thread, call));
+	if (is_trigger(call->subject))
+		change_captures(-1);
+	return 0;
+}
+
+/* Remember what the call has made. Texts are read now that the callee has paged them in. */
+__noinline int note_effects(struct calling_thread *thread, struct call *call)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	__u64 *fields = call->fields, made = fields[FIELD_MADE];
+	struct communicator communicator = {};
+
+	if (probe->kind != CALL_LAUNCH && probe->fields[FIELD_TEXT])
+		call->subject = read_text(thread, fields[FIELD_TEXT], probe->kind != CALL_NAME);
+	if (!made)
+		return 0;
+	switch (probe->kind) {
+	case CALL_NAME:
+		call->subject = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
+		bpf_map_update_elem(&names, KEY(thread, 0, made), &call->subject, BPF_ANY);
+		return 0;
+	case CALL_SPLIT:
+		communicator.id =
+			digest_step(digest_step(digest_step(0, call->subject), call->sequence),
+				    fields[FIELD_PEER]);
+		break;
+	case CALL_JOIN:
+		communicator.id = digest_token(fields[FIELD_OBJECT]);
+		break;
+	default:
+		return 0;
+	}
+	communicator.id = communicator_id(communicator.id);
+	bpf_map_update_elem(&communicators, KEY(thread, probe->family, made), &communicator,
+			    BPF_ANY);
+	return 0;
+}
+
+__noinline int take_result(struct call *call, __u64 result)
+{
+	if (!call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	__u32 form = ARGUMENT_FORM(probe->fields[FIELD_MADE]);
+	__u64 *made = &call->fields[FIELD_MADE];
+
+	call->result = result;
+	call->flags |= CALL_IS_TIMED;
+	if (probe->flags & PROBE_RETURNS_HANDLE ?
+		    !result :
+		    !(probe->flags & PROBE_HAS_NO_STATUS) && (__u32)result) {
+		call->flags |= CALL_FAILED;
+		*made = 0;
+	} else if (form == FORM_RESULT) {
+		*made = result;
+	} else if (form == FORM_OUT) {
+		*made = target_word(NULL, *made);
+		if (probe->flags & PROBE_MPICH_TYPES)
+			*made = (__u32)*made;
+	}
+	return 0;
+}
+
+__noinline int finish_call(struct calling_thread *thread, struct call *call)
+{
+	if (!thread || !call)
+		return 0;
+
+	const struct probe *probe = probe_of(call->probe);
+	bool is_trigger = control.trigger == CAPTURE_PROFILER_API;
+
+	settle_credit(thread, call->start_ns + call->duration_ns, probe->trap_ns);
+	/* A name serves whichever layer launches the kernel. */
+	if (probe->has_fields && (!(call->flags & CALL_IS_SHADOWED) || probe->kind == CALL_NAME))
+		note_effects(thread, call);
+	if (call->flags & CALL_IS_SHADOWED || probe->flags & PROBE_IS_HIDDEN)
+		return 0;
+	if (probe->kind == CALL_RANGE_PUSH || probe->kind == CALL_RANGE_START)
+		open_range(thread, call, probe->kind == CALL_RANGE_START ? call->result : 0);
+	if (probe->kind == CALL_PROFILER_START && is_trigger)
+		change_captures(1);
+	if (control.recording == RECORDING_ON)
+		count_call(thread, call, !call_is_range(probe->kind));
+	if (probe->kind == CALL_RANGE_POP || probe->kind == CALL_RANGE_END)
+		close_range(thread, call, probe->has_fields ? call->fields[FIELD_OBJECT] : 0);
+	if (probe->kind == CALL_PROFILER_STOP && is_trigger)
+		change_captures(-1);
+	return 0;
+}
+
+/* Forget the calls that were left by a jump: those whose frames lay below @sp. */
+__noinline int drop_abandoned_calls(struct calling_thread *thread, __u64 sp)
+{
+	for (int i = 0; thread && i < MAX_CALL_DEPTH; i++) {
+		if (!thread->depth || pending_at(thread, thread->depth - 1)->sp >= sp)
+			break;
+		thread->depth--;
+	}
+	return 0;
+}
+
+/* The innermost call, if it is that of @probe at @sp. A tail call shares its caller's @sp. */
+static __always_inline struct call *find_pending(struct calling_thread *thread, __u32 probe,
+						 __u64 sp)
+{
+	drop_abandoned_calls(thread, sp);
+
+	struct pending_call *top = pending_at(thread, thread->depth - 1);
+
+	return thread->depth && top->sp == sp && top->call.probe == probe ? &top->call : NULL;
+}
+
+static __always_inline void enter(struct calling_thread *thread, union probe_cookie cookie,
+				  struct pt_regs *regs)
+{
+	const struct probe *probe = probe_of(cookie.probe);
+	struct arguments arguments = { { register_arguments(regs) }, regs->sp };
+
+	/* Through overlayfs, one file can have been taken for two and probed twice. */
+	if (thread->depth && find_pending(thread, cookie.probe, arguments.sp))
+		return;
+	if (thread->depth >= MAX_CALL_DEPTH) {
+		count_lost_event();
+		return;
+	}
+
+	struct pending_call *pending = pending_at(thread, thread->depth);
+	struct call *call = &pending->call;
+
+	pending->sp = arguments.sp;
+	*call = (struct call){ .start_ns = bpf_ktime_get_ns(),
+			       .probe = cookie.probe,
+			       .hash_offset = cookie.hash_offset };
+	if (thread->depth)
+		settle_layers(thread, call);
+	if (probe->has_fields) {
+		read_fields(&arguments, probe, call);
+		find_subject(thread, call);
+	}
+	if (cookie.role == ROLE_ENTRY) {
+		thread->depth++;
+		return;
+	}
+	call->fields[FIELD_MADE] = 0;
+	finish_call(thread, call);
+}
+
+/* One program for both ends, so that the unwinder is verified once. */
+SEC("uprobe")
+int on_probe(struct pt_regs *regs)
+{
+	union probe_cookie cookie = { .word = bpf_get_attach_cookie(regs) };
+
+	if (control.recording == RECORDING_NOT_YET || control.recording == RECORDING_OVER ||
+	    (cookie.role != ROLE_RETURN && cookie.generation != (__u8)control.generation))
+		return 0;
+
+	__u64 cost_start_ns = cost_begin();
+	struct calling_thread *thread = find_thread(bpf_get_current_task_btf());
+
+	if (thread && cookie.role != ROLE_RETURN) {
+		enter(thread, cookie, regs);
+	} else if (thread) {
+		struct call *call = find_pending(thread, cookie.probe, regs->sp - CALL_PUSH_BYTES);
+
+		if (call) {
+			thread->depth--;
+			call->duration_ns = bpf_ktime_get_ns() - call->start_ns;
+			take_result(call, call_result(regs));
+			finish_call(thread, call);
+		}
+	}
+	cost_end(cost_start_ns, COST_SAMPLING);
+	return 0;
+}
+
+/* A thread that dies within a call is left for user space to record. */
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(void *context)
+{
+	__u32 key = bpf_get_current_pid_tgid();
+	struct calling_thread *thread = bpf_map_lookup_elem(&threads, &key);
+
+	if (thread && thread->depth)
+		thread->ended_ns = bpf_ktime_get_ns();
+	else if (thread)
+		bpf_map_delete_elem(&threads, &key);
+	return 0;
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+#include "cli/probe_options.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/sites.h"
+
+#define TIMED_SUFFIX ":timed"
+
+/* The real path of a library that the user named, which the caller frees. Logs its failure. */
+static char *open_library(const char *spelling, const char *path, struct elf_file *file)
+{
+	int fd = open_regular_file(path, true, &(struct stat){});
+	int err = fd < 0 ? fd : elf_file_open(file, fd);
+
+	if (err == -ENOEXEC)
+		log_error("%s: %s is not a library or a program for this machine", spelling, path);
+	else if (err)
+		log_error("%s: cannot open %s: %s", spelling, path, strerror(-err));
+	return err ? NULL : realpath(path, NULL) ?: xstrdup(path);
+}
+
+static int check_function(const char *spelling, struct user_probe *probe)
+{
+	struct sites sites = {};
+	struct elf_file file;
+	char *path = open_library(spelling, probe->library, &file);
+
+	if (!path)
+		return -EINVAL;
+	free(probe->library);
+	probe->library = path;
+
+	int err = sites_add_user_probe(&file, probe, &sites);
+
+	if (err && elf_file_symbol(&file, probe->symbol, STT_GNU_IFUNC, &(GElf_Sym){}))
+		log_error("%s: %s only chooses among functions when %s is loaded; probe one of "
+			  "those",
+			  spelling, probe->symbol, path);
+	else if (err)
+		log_error("%s: %s has no function %s; see nm, and give a C++ name mangled",
+			  spelling, path, probe->symbol);
+	elf_file_close(&file);
+	vec_free(&sites.list);
+	return err;
+}
+
+int probe_set_function(const struct cli_value *value)
+{
+	struct collect_settings *settings = value->field;
+	char *text = text_trim(value->text);
+	struct user_probe probe = { .is_timed = ends_with(text, TIMED_SUFFIX) &&
+						strchr(text, ':') != strrchr(text, ':') };
+
+	if (probe.is_timed)
+		*strrchr(text, ':') = '\0';
+
+	char *colon = strchr(path_basename(text), ':');
+
+	if (!colon || colon == text || !colon[1])
+		return log_fail(-EINVAL,
+				"%s takes LIB:SYMBOL or LIB:SYMBOL:timed, such as libfoo.so:step, "
+				"not '%s'",
+				value->spelling, text);
+	probe.library = xstrndup(text, colon - text);
+	probe.symbol = colon + 1;
+
+	int err = strchr(probe.library, '/') ? check_function(value->spelling, &probe) : 0;
+
+	vec_push(&settings->probes, probe);
+	settings->types |= TYPE_BIT(TRACE_PROBE);
+	return err;
+}
+
+int probe_set_library(const struct cli_value *value)
+{
+	struct collect_settings *settings = value->field;
+	struct elf_file file;
+	char *path = open_library(value->spelling, value->text, &file);
+
+	if (!path)
+		return -EINVAL;
+	elf_file_close(&file);
+	vec_push(&settings->runtime_libraries, path);
+	return 0;
+}
+
+int probe_set_budget(const struct cli_value *value)
+{
+	struct collect_settings *settings = value->field;
+	char *text = text_trim(value->text), *end;
+	double percent = strtod(text, &end);
+
+	settings->probe_budget_is_explicit = true;
+	settings->probe_budget_ppm = 0;
+	if (strcasecmp(text, "none") == 0)
+		return 0;
+	if ((*end && !streq(text_trim(end), "%")) || !(percent >= 0.01 && percent <= 100))
+		return log_fail(-EINVAL,
+				"%s takes a percentage from 0.01 to 100, or none, not '%s'",
+				value->spelling, text);
+	settings->probe_budget_ppm = (uint32_t)(percent * 1e4 + 0.5);
+	return 0;
+}
+
+int probe_set_capture_range(const struct cli_value *value)
+{
+	static const char *const choices[] = {
+		"none",
+		"cudaProfilerApi",
+		"hggcProfilerApi",
+		"hipProfilerApi",
+		"nvtx",
+		"hgtx",
+		"mstx",
+		NULL,
+	};
+	static const uint32_t types[] = {
+		0,
+		TYPE_BIT(TRACE_CUDA),
+		TYPE_BIT(TRACE_HGGC),
+		TYPE_BIT(TRACE_HIP),
+		TYPE_BIT(TRACE_NVTX),
+		TYPE_BIT(TRACE_HGTX),
+		TYPE_BIT(TRACE_MSTX),
+	};
+	struct collect_settings *settings = value->field;
+	char *range = value->text, *trigger = text_trim(strsep(&range, ":"));
+	int index = cli_choose(value->spelling, trigger, choices);
+
+	if (index < 0)
+		return index;
+	if (types[index] & RANGE_TYPES ? !range || !*range : !!range)
+		return log_fail(-EINVAL, "%s takes %s%s", value->spelling, choices[index],
+				types[index] & RANGE_TYPES ? ":NAME, with the name of the range" :
+							     " without a name");
+	settings->capture = (struct capture_range){ types[index], range };
+	return 0;
+}

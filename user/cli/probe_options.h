@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: MIT
+/* The setters of the options that steer probes. The field of each is a struct collect_settings. */
+#pragma once
+
+#include "cli/options.h"
+
+#define DEFAULT_PROBE_BUDGET_PPM 20000
+
+int probe_set_function(const struct cli_value *value);
+int probe_set_library(const struct cli_value *value);
+int probe_set_budget(const struct cli_value *value);
+int probe_set_capture_range(const struct cli_value *value);

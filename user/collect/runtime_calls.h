@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What a running session knows of its targets' runtime calls. Each function visits nothing while
+ * no runtime is probed, and what it hands out is valid only during the visit.
+ *
+ * To have hot probes detached past the budget, set detach_hot_probes in the settings. Each is then
+ * logged, and recorded as a warning and as an event of the category "probes".
+ */
+#pragma once
+
+#include "collect/session.h"
+#include "runtime.h"
+
+struct runtime_call {
+	const struct task_identity *identity;
+	const char *api, *function;
+	/* A wait is a CALL_SYNCHRONIZE, CALL_COLLECTIVE, CALL_POINT_TO_POINT, CALL_SPLIT or
+	 * CALL_JOIN. */
+	enum call_kind kind;
+	uint64_t since_ns; /* monotonic */
+	const char *communicator; /* the same on all its members; NULL if the call has none */
+	uint64_t sequence; /* counts its collectives from 1; else 0 */
+	/* The process ran before it was probed, so the ranks' counts begin at different calls. */
+	bool is_counted_late;
+};
+
+typedef void runtime_call_visitor(void *context, const struct runtime_call *call);
+
+/* The calls that threads are inside now, each thread's outermost first. */
+void runtime_calls_pending(struct session *session, runtime_call_visitor *visit, void *context);
+/* The last collective that each process has entered on each communicator. */
+void runtime_calls_last_collectives(struct session *session, runtime_call_visitor *visit,
+				    void *context);
+/*
+ * The totals of each live process since the start, at most a second old: one for each function,
+ * with its latencies, and one for each kernel, direction, communicator and range, with a subject.
+ */
+void runtime_calls_totals(struct session *session,
+			  void (*visit)(void *context, const struct call_total *total),
+			  void *context);

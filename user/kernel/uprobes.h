@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+/* Attaches a program to places in a file: all by one link, or before Linux 6.6 by one each. */
+#pragma once
+
+#include "kernel/perf.h"
+
+#define ATTACH_UPROBE_MULTI 48 /* BPF_TRACE_UPROBE_MULTI, which is newer than our headers */
+
+struct uprobe_set {
+	int program_fd;
+	bool is_multi; /* the program was loaded for ATTACH_UPROBE_MULTI */
+	const char *path;
+	int32_t pid; /* 0: every process */
+	bool on_return;
+	const uint64_t *offsets, *cookies;
+	uint32_t count;
+};
+
+/* Appends the links to @links. This waits for the memory lock of all who map the file. */
+int uprobes_attach(const struct uprobe_set *set, fd_list *links);
+/* Takes the links and closes them in the background: each can take a tenth of a second. */
+void uprobes_detach(fd_list *links);
+
+/* Where a function of ours lies in /proc/self/exe. */
+uint64_t uprobes_own_offset(void (*function)(void));
+/*
+ * Whether a return probe can kill a process that has a seccomp filter: from commit ff474a78cef5
+ * it makes a new system call, which filters saw until cf6cb56ef244. XSYS_WITHOUT=seccomp_returns.
+ */
+bool uprobes_returns_trip_seccomp(void);

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: MIT
+/* Has a command's header-only NVTX, HGTX and mstx load the library of inject/ranges.c. */
+#pragma once
+
+#include "collect/settings.h"
+#include "target/launch.h"
+
+#define INJECTION_LIBRARY "libxsys-ranges.so"
+
+/* Its path, which the caller frees; NULL if it is not installed. */
+char *injection_library(void);
+/* Name @path in the variables of @types, unless another tool is named there. */
+void injection_request(struct launch *launch, const char *path, uint32_t types);

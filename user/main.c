@@ -5,7 +5,6 @@
 #include "cli/commands.h"
 
 static const struct cli_command *const commands[] = {
-	/* clang-format off */
 	&profile_command,
 	&stack_command,
 	&collect_command,

@@ -6,10 +6,11 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import ROOT, XSYS, only_error, run, wait_until, xsys
+from harness import CONDA, ROOT, WORKLOADS, XSYS, only_error, read_line, run, wait_until, xsys
 
 NO_DESKTOP = {name: value for name, value in os.environ.items()
               if name not in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")}
+TORCH_PYTHON = CONDA / "torch/bin/python"
 
 
 def generate(*options, report="job.xsysrep"):

@@ -37,7 +37,8 @@ export function duration(ns) {
 export function moment(ns, step) {
   if (step >= 6e10) {
     const minutes = Math.round(ns / 6e10);
-    return `${Math.floor(minutes / 60)} h ${String(minutes % 60).padStart(2, "0")}`;
+    const parts = [[Math.floor(minutes / 60), "h"], [minutes % 60, "min"]];
+    return parts.filter(([value]) => value).flat().join(" ") || "0";
   }
   const digits = Math.ceil(9 - Math.log10(Math.max(step, 1)) - 1e-9);
   return `${(ns / 1e9).toFixed(Math.max(digits, 0))} s`;

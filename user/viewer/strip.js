@@ -20,7 +20,7 @@ const LAYERS = ["native", "python", "kernel"];
  */
 function activity({ report, threads, processes }) {
   const { samples, events, points, head, frames, stackFrame } = report;
-  const grain = 4 * (head.reduction.samples.slot || samples.duration[0] || 0);
+  const { slot } = head.reduction.samples, grain = 4 * (slot || samples.duration[0] || 0);
   const length = clamp(Math.floor(report.duration / grain), 1, MAX_BARS);
   const bars = Array.from({ length }, () => [0, 0, 0]), scale = length / report.duration;
   /** @param {number} time @param {number} span @param {number} layer @param {number} amount */
@@ -34,8 +34,10 @@ function activity({ report, threads, processes }) {
   const isCpu = head.series.map(({ name, process }) => name === "cpu_s" && processes[process]);
   if (samples.length) {
     const layers = frames.map(({ func }) => Math.max(LAYERS.indexOf(func.kind), 0));
-    samples.time.forEach((time, row) => threads[samples.owner[row]] && add(time,
-      samples.duration[row], layers[stackFrame[samples.stack[row]]] ?? 0, samples.duration[row]));
+    for (let row = 0; row < samples.length; row++) {
+      const spent = samples.duration[row], layer = layers[stackFrame[samples.stack[row]]] ?? 0;
+      if (threads[samples.owner[row]]) add(samples.time[row], slot || spent, layer, spent);
+    }
   } else if (isCpu.includes(true)) {
     points.time.forEach((time, row) =>
       isCpu[points.owner[row]] && add(time, points.duration[row], 0, points.value[row]));

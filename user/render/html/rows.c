@@ -88,7 +88,8 @@ void page_rows_finish_merging(struct page_rows *rows)
 /* Longer is better. Ties fall by chance, so that what is kept spreads over the whole run. */
 static uint64_t score_of(const struct page_row *row)
 {
-	uint64_t chance = row->time_ns * UINT64_C(0x9e3779b97f4a7c15) >> 48;
+	const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15), mixed = row->time_ns * golden;
+	uint64_t chance = (mixed ^ mixed >> 32) * golden >> 48;
 
 	return MIN(row->duration_ns, UINT64_C(1) << 47) << 16 | chance | 1;
 }

@@ -95,27 +95,23 @@ def test_a_hang_of_many_hosts():
 
 
 @pytest.mark.full
-def test_a_pytorch_profile(spawn):
-    trainer = spawn(TORCH_PYTHON, WORKLOADS / "train.py")
-    assert read_line(trainer.stdout) == "ready"
-    xsys("profile", "-r=cpu,offcpu,os", "-t=osrt,sched", "-p=3", f"--pid={trainer.pid}")
-    trainer.kill()
-    (directory,) = Path().glob("xsys_profiling_result_*")
-    browse("profile", directory, directory / "report.html", function="train_step", event="osrt")
-
-
-@pytest.mark.full
-def test_a_hung_pytorch_job(spawn):
+def test_a_pytorch_job_that_trains_and_then_hangs(spawn):
     own_network = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     # Not torchrun, whose workers would leave the process group that the test ends.
     ranks = 'for rank in 0 1 2; do RANK=$rank "$@" & done; wait'
     job = spawn(*own_network, "env", "WORLD_SIZE=3", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=29500",
                 "GLOO_SOCKET_IFNAME=lo", "sh", "-c", ranks, "sh", TORCH_PYTHON,
-                WORKLOADS / "gloo_job.py", 2)
-    while "stuck" not in read_line(job.stdout):
-        pass
-    wait_until(lambda: "Suspect: rank 2" in xsys("stack", f"--tree={job.pid}").stdout, 60)
+                WORKLOADS / "gloo_job.py")
+    assert read_line(job.stdout) == "training"
+    xsys("profile", "-r=cpu,offcpu,os", "-t=osrt,sched", "-F=499", "-p=2", f"--tree={job.pid}")
+    Path("stuck_rank").write_text("2")
+    Path("stuck_rank").rename("hang")
+    assert read_line(job.stdout) == "stuck"
+
+    (results,) = Path().glob("xsys_profiling_result_*")
+    browse("profile", results, results / "report.html", function="train_step", event="osrt python")
+
+    wait_until(lambda: "Suspect: rank 2" in xsys("stack", f"--tree={job.pid}").stdout)
     xsys("stack", "--output=.", f"--tree={job.pid}")
-    (directory,) = Path().glob("xsys_output_*")
-    browse("hang", directory, directory / "report.html", rank=2, ranks=3,
-           function="Shards.__getitem__")
+    (dump,) = Path().glob("xsys_output_*")
+    browse("hang", dump, dump / "report.html", rank=2, ranks=3, function="Shards.__getitem__")

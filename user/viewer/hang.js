@@ -10,7 +10,7 @@ import { duration, plural } from "viewer/format.js";
 /**
  * @import { Child } from "viewer/dom.js"
  * @import { Branch, Dump, DumpedProcess, DumpedThread } from "viewer/dump.js"
- * @import { Report } from "viewer/report.js"
+ * @import { Frame, Report } from "viewer/report.js"
  */
 
 const SECTIONS = ["Main threads", "Other threads", "Processes beside the ranks"];
@@ -37,6 +37,23 @@ function stateText(threads) {
   const span = longest > 1.2 * shortest ? `${duration(shortest)} to ${duration(longest)}`
     : duration(shortest);
   return `${state}${longest >= 2e7 ? ` for ${span}` : ""}${motion && `, ${motion}`}`;
+}
+
+/** A long run of calls within libraries shows only its ends. @param {Frame[]} frames */
+function foldedLines(frames) {
+  const inLibrary = frames.map(({ func }) => func.kind === "native" && /\.so\b/.test(func.module));
+  const lines = [];
+  for (let first = 0, next = 1; first < frames.length; first = next++) {
+    while (inLibrary[first] && inLibrary[next]) next++;
+    const run = frames.slice(first, next).map(frameLine), inner = run.slice(1, -2);
+    if (inner.length > 2) {
+      const title = inner.map((line) => line.textContent).join("\n");
+      run.splice(1, inner.length,
+        h("li", { className: "faint folded", title }, `${inner.length} more calls`));
+    }
+    lines.push(...run);
+  }
+  return lines;
 }
 
 export class HangView {
@@ -161,7 +178,8 @@ export class HangView {
     const box = h("div", { className: "calls", onclick: () => this.#select(first.process, first) },
       h("button", { className: "set", title: label }, h("b", "", label),
         [who, names.size === 1 && first.name].filter(Boolean).join(" · ")),
-      frames.length > 0 && h("ol", "stack", ...frames.map(frameLine)),
+      frames.length > 0 && h("ol", "stack",
+        ...this.#full ? frames.map(frameLine) : foldedLines(frames)),
       !children.length && h("p", "state", stateText(threads)));
     const element = h("div", "branch", box, children.length > 0 && this.#branches(children));
     element.style.setProperty("--set", this.#colourOf(set));
@@ -187,6 +205,7 @@ export class HangView {
       threadMenu.add(new Option(`${each.name} ${each.tid}`, "", false, each === thread));
     fill(this.#inspector, h("div", "controls", processMenu, own.length > 0 && threadMenu),
       definitions(this.#facts(process, thread).filter(([, value]) => value)),
+      thread && h("h3", "", "Stack, innermost first"),
       thread && stackList(this.#report.framesOf(thread.stack)));
   }
 

@@ -39,8 +39,9 @@ function availableViews(state, strip) {
 /** @param {Report} report */
 function title(report) {
   const { hosts, head } = report, target = String(report.fact("target") ?? "");
-  const name = (target.startsWith("/") ? basename(target) : target) ||
-    (report.dump ? "Stack dump" : "Profile");
+  const program = target.startsWith("/") ? basename(target) : target;
+  const name = report.dump && !report.hasTimeline ? "Stack dump"
+    : `Profile${program && ` of ${program}`}`;
   const where = hosts.length === 1 ? hosts[0] : plural(hosts.length, "host");
   const when = new Date(head.startMs).toLocaleString("en-GB", { year: "numeric", month: "short",
     day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" });

@@ -96,6 +96,7 @@ function gaps(report) {
   const lost = Number(report.records("health")[0].lost_events);
   const pairs = [...notes(report, "warnings", "source", "warning"),
     ...notes(report, "unavailable", "source", "reason")];
+  for (const gap of report.dump?.gaps ?? []) pairs.push(["stack dump", gap]);
   if (lost) pairs.unshift(["lost", `${plural(lost, "event")}; the figures fall short by those`]);
   return card("Unavailable or lost", null, pairs.length ? definitions(pairs)
     : h("p", "faint", "Nothing: every source asked for was read, and no event was lost."));
@@ -124,10 +125,10 @@ export class OverviewView {
   constructor(state) {
     const { report } = this.#state = state;
     fill(this.element, h("div", "stacked", this.#chosen,
-      h("h3", "", "The whole run"),
+      report.hasTimeline && h("h3", "", "The whole run"),
       h("div", "columns", card("Host and devices", null,
         definitions(notes(report, "facts", "fact", "value"))), gaps(report)),
-      summaryTables(report),
+      report.hasTimeline && summaryTables(report),
       h("p", "faint", `Written by ${report.head.program} ${report.head.version}. ` +
         "This page is one file, and uses no network.")));
   }

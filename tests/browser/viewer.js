@@ -21,6 +21,11 @@ function assertNear(actual, expected, share) {
   assert.ok(Math.abs(actual - expected) <= share * expected, `${actual} is not about ${expected}`);
 }
 
+// The page rounds to a tenth.
+function assertPercent(actual, expected) {
+  assert.ok(Math.abs(actual - expected) < 0.06, `${actual}% is not ${expected}%`);
+}
+
 function seconds(text) {
   const unit = { h: 3600, min: 60, s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9 }[text.split(" ")[1]];
   return numberIn(text) * unit;
@@ -31,7 +36,7 @@ async function checkFunctions(page, ...filters) {
   await press(page, "Overview");
   assert.equal(numberIn(await tile(page, "Samples")), health[0].samples);
   const hottestLine = /Python line is .*: ([\d.]+)%/.exec(await page.innerText(".findings"));
-  assertNear(Number(hottestLine[1]), lines[0].self_percent, 0.01);
+  assertPercent(Number(hottestLine[1]), lines[0].self_percent);
 
   await press(page, "Functions");
   await press(page, "On CPU");
@@ -67,15 +72,28 @@ async function checkFlame(page, name) {
   const { total_samples: total } = functions.find((row) => row.function === name);
   await press(page, "On CPU");
   await press(page, "Flame graph");
-  await press(page, "Native");
+  for (const kind of ["Native", "Kernel"]) await press(page, kind);
   assert.ok(await distinctColours(page, ".flame canvas") > 10);
   await hoverUntil(page, ".flame canvas", 5, /\.py/);
   await page.mouse.down();
   await page.mouse.up();
   await search(page, name);
-  assertNear(numberIn(await status(page)), 100 * total / health[0].samples, 0.01);
+  assertPercent(numberIn(await status(page)), 100 * total / health[0].samples);
   await search(page, "");
-  await press(page, "Native");
+  for (const kind of ["Native", "Kernel"]) await press(page, kind);
+}
+
+async function checkTopDown(page) {
+  await press(page, "Top-down");
+  await press(page, "By thread");
+  const open = page.locator(".twisty[data-open=true]"), closed = ".twisty[data-open=false]";
+  if (await open.count()) await open.first().click();
+  const threads = await gridRows(page);
+  assert.equal(threads.reduce((total, row) => total + numberIn(row[3]), 0),
+    stats().health[0].samples);
+  await page.locator(closed).first().click();
+  assert.ok((await gridRows(page)).length > threads.length);
+  await press(page, "By thread");
 }
 
 async function checkNavigation(page) {
@@ -123,7 +141,8 @@ async function checkEventLinks(page, query) {
   await settle(page);
   const { width } = await page.locator(TIMELINE).boundingBox();
   const x = LABEL_WIDTH + (start + durations[0] / 2 - from) / (to - from) * (width - LABEL_WIDTH);
-  await hoverUntil(page, TIMELINE, x, new RegExp(`^${rows[0][2]}\n${rows[0][3]}, ${rows[0][1]}`));
+  const [, lasted, name, category, thread] = rows[0];
+  await hoverUntil(page, TIMELINE, x, new RegExp(`^${name}\n${category}, ${lasted}\n${thread}`));
   await page.mouse.down();
   await page.mouse.up();
   await press(page, "Show in Events");
@@ -149,8 +168,7 @@ const scenarios = {
     await checkFunctions(page);
     await checkOffCpu(page);
     await checkFlame(page, truth.function);
-    await press(page, "Top-down");
-    assert.ok((await gridRows(page)).length > 3);
+    await checkTopDown(page);
     await checkFilters(page);
     await checkNavigation(page);
     await checkEventLinks(page, truth.event);

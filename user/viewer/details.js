@@ -30,8 +30,7 @@ export function stackList(frames) {
  */
 export function argumentsOf(report, event) {
   const { args, value, count: merged } = report.events;
-  /** @type {[string, string][]} */
-  const pairs = report.argsOf(args[event]).map(([name, argument]) => [name, String(argument)]);
+  const pairs = report.argsOf(args[event]);
   if (value[event]) pairs.push(["runnable", duration(value[event])]);
   if (merged[event] > 1) pairs.push(["merged waits", count(merged[event])]);
   return pairs;

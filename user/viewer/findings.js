@@ -143,10 +143,11 @@ function unevenRanks({ report }, { cpu }) {
     ` used ${number(ranks[0][1] / median)} times the CPU of the median rank.`];
 }
 
-/** @type {Finding} */
-function longestCalls(state, { calls: [top] }) {
-  return Boolean(top?.time) && !isThinned(state.report) && [
-    "Of the traced calls and ranges, ", eventLink(state, top.kind.name), " took longest: ",
+/** Not system calls, in which idle threads spend all their time. @type {Finding} */
+function longestCalls(state, { calls }) {
+  const top = calls.find(({ kind, time }) => time && kind.category !== "osrt");
+  return top !== undefined && !isThinned(state.report) && [
+    "Of the runtime calls and ranges, ", eventLink(state, top.kind.name), " took longest: ",
     strong(duration(top.time)), ` of host time, ${count(top.count)} in all.`];
 }
 

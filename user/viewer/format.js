@@ -60,6 +60,14 @@ export function measured(name, value) {
   return /(^|_)(pid|tid|rank|line|id)$/.test(name) ? String(value) : number(value);
 }
 
+/**
+ * A huge number without a unit is an address.
+ * @param {string} name @param {number | bigint} value
+ */
+export function argument(name, value) {
+  return value >= 2 ** 40 && !/(bytes|_ns)$/.test(name) ? `0x${value.toString(16)}` : String(value);
+}
+
 /** A column's name without the unit that measured() shows. @param {string} name */
 export function heading(name) {
   return name.replace(/(?<!_per)_(s|ns|bytes)$/, "").replace(/_percent$/, " %")

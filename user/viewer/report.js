@@ -2,7 +2,7 @@
 /** Decodes what user/render/html/payload.c wrote. Times are in ns since the report's start. */
 import { getOrAdd, rowsByOwner } from "viewer/arrays.js";
 import { readDump } from "viewer/dump.js";
-import { basename, shortName } from "viewer/format.js";
+import { argument, basename, shortName } from "viewer/format.js";
 
 /**
  * @typedef {string | number | null} Cell
@@ -160,15 +160,15 @@ export class Report {
     return frames;
   }
 
-  /** @param {number} list @returns {[string, string | number | bigint][]} */
+  /** @param {number} list @returns {[string, string][]} */
   argsOf(list) {
     const input = this.#input, { strings } = this.head;
-    /** @type {[string, string | number | bigint][]} */
+    /** @type {[string, string][]} */
     const args = [];
     input.at = this.#argsAt[list];
     for (let left = input.unsigned(); left--;) {
-      const tag = input.unsigned();
-      args.push([strings[tag >>> 1], tag & 1 ? strings[input.unsigned()] : input.exactSigned()]);
+      const tag = input.unsigned(), name = strings[tag >>> 1];
+      args.push([name, tag & 1 ? strings[input.unsigned()] : argument(name, input.exactSigned())]);
     }
     return args;
   }

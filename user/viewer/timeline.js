@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /** The Timeline view: moving about in it, and choosing ranges and events. */
+import { groupBy } from "viewer/arrays.js";
 import { beginDrawing, clamp, onNextFrame } from "viewer/canvas.js";
 import { css, rgb } from "viewer/colours.js";
 import { argumentsOf, detailsPanel, eventDetails } from "viewer/details.js";
@@ -17,6 +18,9 @@ import { LANE_HEIGHT, buildTracks, listTracks } from "viewer/tracks.js";
  */
 
 const MIN_WINDOW_NS = 200;
+/** Of those that share a colour, the first is named. */
+const LEGEND = ["running", "runnable", "preempted", "blocked", "sleep", "uninterruptible", "GIL",
+  "python", "native", "kernel"];
 const HINT = "Wheel or W, S to zoom · drag or A, D to pan · Shift-drag to select a range";
 
 export class TimelineView {
@@ -78,12 +82,11 @@ export class TimelineView {
 
   #drawLegend() {
     const { head, funcs } = this.#state.report;
-    const states = head.kinds.filter((kind) => kind.isWait || kind.category === "sched");
-    const names = [...states.map(({ name }) => name).sort(), ...["python", "native", "kernel"]
-      .filter((kind) => funcs.some((func) => func.kind === kind))];
-    const byColour = new Map(names.reverse().map((name) => [css(rgb(name)), name]));
+    const present = new Set([...funcs.map(({ kind }) => kind), ...head.kinds
+      .filter(({ isWait, category }) => isWait || category === "sched").map(({ name }) => name)]);
+    const byColour = groupBy(LEGEND.filter((name) => present.has(name)), (name) => css(rgb(name)));
     fill(this.#legend,
-      ...[...byColour].reverse().map(([colour, name]) => h("span", "", swatch(colour), name)));
+      ...[...byColour].map(([colour, [name]]) => h("span", "", swatch(colour), name)));
   }
 
   #layOut() {
@@ -241,6 +244,7 @@ export class TimelineView {
     if (lane?.holds === "events") {
       const { name, category } = report.head.kinds[lane.what[item]], row = lane.row[item];
       lines = [h("b", "", name), `${category}, ${duration(report.events.duration[row])}`,
+        report.threadLabel(report.events.owner[row]),
         ...argumentsOf(report, row).map((pair) => pair.join(" = "))];
     } else if (lane) {
       const { short, module } = report.funcs[lane.what[item]];

@@ -2,6 +2,8 @@
 /** What the views that draw share. */
 
 export const FONT_SIZE = 11;
+/** A letter or two would only be noise. */
+const MIN_TEXT_WIDTH = 28;
 
 /**
  * Sizes and clears a canvas; its context then counts in CSS pixels.
@@ -35,7 +37,7 @@ export function beginDrawing(canvas, width, height) {
  * @param {number} x @param {number} y @param {number} room
  */
 export function drawFitted(context, text, x, y, room) {
-  if (room < 18) return 0;
+  if (room < MIN_TEXT_WIDTH) return 0;
   let shown = text.slice(0, room / 3), width = context.measureText(shown).width;
   for (let length = shown.length; width > room && length > 0;) {
     length = Math.min(length - 1, Math.floor(length * room / width));
@@ -52,7 +54,7 @@ export function drawFitted(context, text, x, y, room) {
  * @param {number} x @param {number} y @param {number} room
  */
 export function drawFunctionName(context, name, x, y, room) {
-  const parts = room < 18 ? [] : name.split("::");
+  const parts = room < MIN_TEXT_WIDTH ? [] : name.split("::");
   // A name such as Engine::call or Node::operator() means nothing without its class.
   const least = parts.length && parts[parts.length - 1].length > 10 ? 1 : 2;
   while (parts.length > least && context.measureText(parts.join("::")).width > room) parts.shift();

@@ -117,7 +117,7 @@ export class Painter {
       const what = lane.what[last = item], left = xOf(lane.start[item]);
       const name = lane.holds === "events" ? head.kinds[what].name : funcs[what].short;
       const room = xOf(lane.end[item]) - left - 7;
-      if (room > 26) drawFitted(context, name, left + 4, y + (LANE_HEIGHT - 1) / 2, room);
+      drawFitted(context, name, left + 4, y + (LANE_HEIGHT - 1) / 2, room);
     }
     const selected = lane.holds === "events" ? lowerBound(lane.row, event) : -1;
     if (lane.row[selected] !== event || lane.end[selected] < from) return;

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The HTML page and `xsys view`. What happens in the browser is in tests/browser/viewer.js."""
 
+import base64
 import json
 import os
+import re
+import zlib
 from pathlib import Path
 
 import pytest
@@ -44,6 +47,16 @@ def test_view_replaces_neither_another_file_nor_the_whole_page_with_a_part():
     Path("job.html").write_text("my notes")
     assert view("job.xsysrep").read_text() == whole
     assert Path("job.html").read_text() == "my notes"
+
+
+def test_a_filtered_page_does_not_hold_what_was_filtered_out():
+    def payload(rank):
+        page = xsys("export", "--format=html", f"--rank={rank}", "job.xsysrep").stdout
+        return zlib.decompress(base64.b64decode(re.search(r'id="payload">([^<]*)', page)[1]))
+
+    generate("--slow-rank=2")
+    assert b"jpeg_decode" in payload(2)
+    assert b"jpeg_decode" not in payload(1)
 
 
 def test_view_hands_the_page_to_the_browser():

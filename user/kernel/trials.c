@@ -146,17 +146,19 @@ int trial_kernel_symbols(void)
 	return err ?: -EACCES;
 }
 
-static int open_first_mapping(pid_t pid)
+static int open_first_mapped_file(pid_t pid)
 {
 	AUTO_FREE char *maps_path = xasprintf("/proc/%d/maps", pid);
 	AUTO_BUFFER struct buffer maps = {};
 	char *end;
-	int err = file_read(AT_FDCWD, maps_path, 256, &maps);
+	int err = file_read(AT_FDCWD, maps_path, 4096, &maps);
 
 	if (err)
 		return err;
 
-	unsigned long start = strtoul(buffer_text(&maps), &end, 16);
+	maps.data[strcspn(maps.data, "/")] = '\0';
+
+	unsigned long start = strtoul(strrchr(maps.data, '\n') ?: maps.data, &end, 16);
 	AUTO_FREE char *path = xasprintf("/proc/%d/map_files/%lx-%lx", pid, start,
 					 strtoul(end + !!*end, NULL, 16));
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -181,7 +183,8 @@ int trial_foreign_files(void)
 	}
 	close(sockets[1]);
 
-	int err = child < 0 || read(sockets[0], &byte, 1) < 0 ? -errno : open_first_mapping(child);
+	int err = child < 0 || read(sockets[0], &byte, 1) < 0 ? -errno :
+								open_first_mapped_file(child);
 
 	close(sockets[0]);
 	if (child > 0)

@@ -28,11 +28,11 @@ static void test_kernels_that_lock_in_usercopy_are_known(void **state)
 
 static void test_features_are_disabled_by_whole_names(void **state)
 {
-	setenv("XSYS_WITHOUT", "BPF_loop , irq_user_reads", true);
-	assert_false(kernel_has_bpf_loop());
+	setenv("XSYS_WITHOUT", "SOCK_length , irq_user_reads", true);
+	assert_false(kernel_has_sock_length());
 	assert_false(kernel_reads_user_memory_safely_in_interrupts());
-	assert_true(kernel_feature_disabled("bpf_loop"));
-	assert_false(kernel_feature_disabled("bpf"));
+	assert_true(kernel_feature_disabled("sock_length"));
+	assert_false(kernel_feature_disabled("sock"));
 }
 
 int main(void)

@@ -186,8 +186,7 @@ static void sweep(struct offcpu *offcpu)
 
 static uint32_t offcpu_open(void *state, struct session *session)
 {
-	bool has_sched_exit = !kernel_feature_disabled("sched_exit_tp") &&
-			      kernel_has_tracepoint("sched_exit_tp");
+	bool has_sched_exit = kernel_has_sched_exit_tp();
 	struct offcpu *offcpu = state;
 
 	offcpu->session = session;

@@ -38,11 +38,6 @@ static const struct trial {
 	  "run it with sudo; docker run --cap-add=SYS_PTRACE --cap-add=CHECKPOINT_RESTORE" },
 };
 
-static bool has_sched_exit_tp(void)
-{
-	return !kernel_feature_disabled("sched_exit_tp") && kernel_has_tracepoint("sched_exit_tp");
-}
-
 /* By their names in XSYS_WITHOUT. */
 static const struct feature {
 	const char *name;
@@ -57,7 +52,7 @@ static const struct feature {
 	{ "sock_length", kernel_has_sock_length, "TCP bytes are counted at the socket",
 	  "TCP bytes are counted at system calls", "bytes moved by io_uring, splice and sendmmsg",
 	  "boot Linux 6.3 or later" },
-	{ "sched_exit_tp", has_sched_exit_tp, "a wait is unwound when its thread resumes",
+	{ "sched_exit_tp", kernel_has_sched_exit_tp, "a wait is unwound when its thread resumes",
 	  "a wait is unwound when its system call returns",
 	  "cheap off-CPU stacks: every system call of the host pays a little",
 	  "boot Linux 6.15 or later" },

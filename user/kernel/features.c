@@ -48,10 +48,9 @@ bool kernel_has_sock_length(void)
 	return !kernel_feature_disabled("sock_length") && kernel_has_tracepoint("sock_send_length");
 }
 
-bool kernel_has_bpf_loop(void)
+bool kernel_has_sched_exit_tp(void)
 {
-	return !kernel_feature_disabled("bpf_loop") &&
-	       libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) > 0;
+	return !kernel_feature_disabled("sched_exit_tp") && kernel_has_tracepoint("sched_exit_tp");
 }
 
 /* The errno of linking @program to a directory, which cannot succeed. */

@@ -12,8 +12,8 @@ bool kernel_has_function(const char *name);
 
 /* The tracepoints of bytes sent and received. XSYS_WITHOUT=sock_length. */
 bool kernel_has_sock_length(void);
-/* XSYS_WITHOUT=bpf_loop. */
-bool kernel_has_bpf_loop(void);
+/* The tracepoint where a thread resumes. XSYS_WITHOUT=sched_exit_tp. */
+bool kernel_has_sched_exit_tp(void);
 /*
  * False where bpf_probe_read_user() in a perf interrupt can freeze the host: hardened usercopy
  * took a lock there from commit 0aef499f3172 until d319f344561d. XSYS_WITHOUT=irq_user_reads.

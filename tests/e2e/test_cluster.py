@@ -164,6 +164,20 @@ def test_profiles_share_one_clock(cluster, sleepers):
         assert started - 1 <= start <= time.time()
 
 
+@pytest.mark.full
+def test_separate_profiles_are_aligned_by_their_barriers(cluster):
+    run(*cluster.on("node1"), *TCP_MPI, "--host", "node1,node2", "-x", "RING_STEPS=100", XSYS,
+        "profile", "-r=os", "-t=mpi", "-o", Path.cwd() / "ring-%h", ring())
+    text = cluster.xsys("merge", "-o", "job", ".").stdout
+    print(text)
+    tables = stats("job")
+    (clock,) = (row for row in tables["clocks"] if row["host"] == "node2")
+    assert clock["reference"] == "collectives" and "corrected: node2 90" in text
+    # The offset that a report's own header holds is good to some microseconds.
+    assert abs(clock["offset_ns"] - SKEW_S * 1e9) <= clock["uncertainty_ns"] + 1e6
+    assert all(row["start"] <= time.strftime("%FT%T%z") for row in tables["runs"])
+
+
 def test_ctrl_c_finishes_a_remote_profile(cluster, sleepers, spawn):
     origin = spawn(*cluster.on("login"), XSYS, "profile", "--host=node1", "-r=os", "-o", "remote",
                    sleepers, stderr=subprocess.PIPE)

@@ -3,6 +3,7 @@
  * Ranks pass a number round a ring and meet at a barrier, forever: mpi_ring [STALLED_RANK [spin]].
  * The stalled rank stops before its send, so the next waits for its message and the rest for both.
  * One rank prints "ready" once that has happened, or once a healthy ring has turned.
+ * With RING_STEPS in the environment, it ends after that many turns.
  */
 #include <mpi.h>
 #include <stdbool.h>
@@ -30,11 +31,12 @@ static __attribute__((noinline)) void stall_here(bool spin)
 int main(int argc, char **argv)
 {
 	int stalled = argc > 1 ? atoi(argv[1]) : -1, rank, size;
+	const char *steps = getenv("RING_STEPS");
 
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	for (long step = 0;; step++) {
+	for (long step = 0; !steps || step < atol(steps); step++) {
 		MPI_Request requests[2];
 		long received;
 
@@ -49,4 +51,5 @@ int main(int argc, char **argv)
 		MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 		MPI_Barrier(MPI_COMM_WORLD);
 	}
+	return MPI_Finalize();
 }

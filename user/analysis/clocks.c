@@ -6,12 +6,14 @@
 
 void host_clocks_add_note(host_clocks *clocks, const struct note *note)
 {
-	if (note->kind != NOTE_FACT || !starts_with(note->subject, "clock "))
+	if (note->kind != NOTE_FACT)
 		return;
 
 	struct host_clock *clock = vec_slot(clocks, note->source->index);
 
-	if (streq(note->subject, NOTE_CLOCK_REFERENCE))
+	if (note->source->is_aligned)
+		*clock = (struct host_clock){ "collectives", note->source->offset };
+	else if (streq(note->subject, NOTE_CLOCK_REFERENCE))
 		clock->reference = note->text;
 	else if (streq(note->subject, NOTE_CLOCK_OFFSET))
 		clock->offset.ns = strtoll(note->text, NULL, 10);

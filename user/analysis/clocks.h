@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "base/vec.h"
-#include "report/model.h"
+#include "report/reader.h"
 
 struct host_clock {
-	const char *reference; /* "origin" or "ntp"; NULL if nothing is known */
+	const char *reference; /* "origin", "collectives" or "ntp"; NULL if nothing is known */
 	struct clock_offset offset;
 };
 
@@ -19,3 +19,6 @@ typedef VEC(struct host_clock) host_clocks;
 
 /* Pass it every note. */
 void host_clocks_add_note(host_clocks *clocks, const struct note *note);
+
+/* Correct the times of separately taken profiles by their MPI calls. Call it before any filter. */
+void clocks_align(struct report *report);

@@ -27,6 +27,11 @@ bool clock_offset_is_certain(const struct clock_offset *offset)
 	       offset->uncertainty_ns;
 }
 
+uint64_t clock_correct(uint64_t wall_ns, const struct clock_offset *offset)
+{
+	return wall_ns - (clock_offset_is_certain(offset) ? offset->ns : 0);
+}
+
 void clock_set_offset(const struct clock_offset *offset)
 {
 	wall_offset = *offset;
@@ -40,8 +45,7 @@ const struct clock_offset *clock_get_offset(void)
 
 uint64_t clock_wall_ns(void)
 {
-	return read_clock(CLOCK_REALTIME) -
-	       (clock_offset_is_certain(&wall_offset) ? wall_offset.ns : 0);
+	return clock_correct(read_clock(CLOCK_REALTIME), &wall_offset);
 }
 
 uint64_t clock_cpu_ns(void)

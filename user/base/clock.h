@@ -24,6 +24,8 @@ struct clock_offset {
 
 /* An offset within its own uncertainty would only add noise to clocks that agree. */
 bool clock_offset_is_certain(const struct clock_offset *offset);
+/* @wall_ns in the other clock, if @offset is certain. */
+uint64_t clock_correct(uint64_t wall_ns, const struct clock_offset *offset);
 /* From now on, clock_wall_ns() tells the other host's time, if the offset is certain. */
 void clock_set_offset(const struct clock_offset *offset);
 /* NULL unless one was set. */

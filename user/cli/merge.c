@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "report/merge.h"
 
+#include "analysis/clocks.h"
 #include "analysis/stats.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "cli/commands.h"
-#include "cli/report_input.h"
 #include "cli/results.h"
 #include "render/dump.h"
 #include "render/summary.h"
@@ -31,10 +31,13 @@ static int print_result(int fd, const char *path)
 
 	if (findings_load(report, &findings))
 		return EXIT_FAILED;
-	if (findings.snapshot.processes.len)
+	if (findings.snapshot.processes.len) {
 		render_dump_text(stdout, &findings, false);
-	else if (!stats_compute(report, &tables))
-		render_summary(stdout, &tables);
+	} else {
+		clocks_align(report);
+		if (!stats_compute(report, &tables))
+			render_summary(stdout, &tables);
+	}
 	if (output_close(stdout, NULL))
 		return EXIT_FAILED;
 	return snapshot_is_partial(&findings.snapshot) ? EXIT_PARTIAL : EXIT_DONE;
@@ -63,7 +66,7 @@ static int merge_into(const struct report *inputs, const char *path)
 
 static int run(int argc, char **argv)
 {
-	AUTO(report_input_close) struct report_input input = {};
+	AUTO_REPORT struct report *inputs = NULL;
 	struct merge_arguments arguments = {};
 	struct cli_operands operands;
 	AUTO_FREE char *path = NULL;
@@ -71,15 +74,20 @@ static int run(int argc, char **argv)
 	if (!cli_parse(&merge_command, &(struct cli_group){ merge_options, &arguments }, 1, argv,
 		       &operands))
 		return operands.exit_status;
-	if (!arguments.name)
-		return log_fail(EXIT_USAGE, "merge needs a name for its result: -o NAME");
+	if (!arguments.name || !operands.count)
+		return log_fail(EXIT_USAGE, "name the result and the reports: merge -o NAME "
+					    "REPORT...");
 	if (report_name_expand(arguments.name, getpid(), &path))
 		return EXIT_USAGE;
 	if (!arguments.force && !access(path, F_OK))
 		return log_fail(EXIT_FAILED, "%s exists; choose another name, or pass --force",
 				path);
-	return report_input_open(&input, operands.values, operands.count) ?:
-		       merge_into(input.report, path);
+	if (report_open(operands.values[0], &inputs))
+		return EXIT_FAILED;
+	for (int i = 1; i < operands.count; i++)
+		if (report_add(inputs, operands.values[i]))
+			return EXIT_FAILED;
+	return merge_into(inputs, path);
 }
 
 const struct cli_command merge_command = {

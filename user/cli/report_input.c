@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "analysis/clocks.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -119,6 +120,7 @@ int report_input_open(struct report_input *input, char **paths, int count)
 	for (int i = 1; i < count; i++)
 		if (report_add(input->report, paths[i]))
 			return EXIT_FAILED;
+	clocks_align(input->report);
 	report_set_filter(input->report, &input->filter);
 	return input->from || input->to ? resolve_times(input) : EXIT_DONE;
 }

@@ -474,6 +474,7 @@ static int begin_chunk(struct decoder *decoder, const struct chunk_header *heade
 			       catalog_string(decoder->catalog, host.pos, reader_left(&host)));
 	bool same_segment = source == decoder->source && header->segment == decoder->segment;
 
+	decoder->time_ns = clock_correct(decoder->time_ns, &source->offset);
 	decoder->source = source;
 	decoder->segment = header->segment;
 	decoder->empty = literal(decoder, "");

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "report/merge.h"
 
-#include <fcntl.h>
-
 #include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -17,15 +15,10 @@ struct located_chunk {
 };
 typedef VEC(struct located_chunk) chunk_index;
 
-static int open_file(const struct report_file *file)
-{
-	return file->fd >= 0 ? dup(file->fd) : open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 static void index_file(const struct report_file *file, chunk_index *index)
 {
 	AUTO(chunk_scanner_deinit) struct chunk_scanner scanner = {};
-	AUTO_CLOSE int fd = open_file(file);
+	AUTO_CLOSE int fd = report_file_open(file);
 	size_t before = index->len;
 	struct chunk chunk;
 
@@ -92,7 +85,7 @@ static int copy_chunks(const chunk_index *index, int out, const char *name)
 		if (!opened || chunk->file != opened) {
 			cleanup_close(&in);
 			opened = chunk->file;
-			in = open_file(opened);
+			in = report_file_open(opened);
 		}
 
 		char *data = buffer_reserve(&bytes, chunk->size);

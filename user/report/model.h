@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+
 #define RANK_NONE (-1)
 #define UNKNOWN_NS UINT64_MAX
 
@@ -20,6 +22,8 @@ struct source {
 	uint64_t id;
 	const char *host;
 	uint64_t start_ns, end_ns; /* of the part that has been read */
+	bool is_aligned; /* by the reader, which has corrected its times for: */
+	struct clock_offset offset;
 	uint32_t index;
 };
 

@@ -168,6 +168,51 @@ const struct report_file *report_files(const struct report *report, size_t *coun
 	return report->files.items;
 }
 
+int report_file_open(const struct report_file *file)
+{
+	return file->fd >= 0 ? dup(file->fd) : open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+bool report_has_several_sources(const struct report *report)
+{
+	struct chunk_header header;
+	uint64_t seen_id = 0;
+
+	vec_foreach(file, &report->files) {
+		AUTO_CLOSE int fd = report_file_open(file);
+
+		for (off_t at = sizeof(struct report_header);
+		     pread(fd, &header, sizeof(header), at) == sizeof(header) &&
+		     !memcmp(header.magic, CHUNK_MAGIC, MAGIC_BYTES);
+		     at += (off_t)sizeof(header) + header.packed_bytes) {
+			if (seen_id && header.source_id != seen_id)
+				return true;
+			seen_id = header.source_id;
+		}
+	}
+	return false;
+}
+
+void report_align_source(struct report *report, const struct source *source,
+			 struct clock_offset offset)
+{
+	struct source *own = report->catalog.sources.items[source->index];
+
+	own->is_aligned = true;
+	own->offset = offset;
+}
+
+static void align_header(const struct report *report, struct chunk_header *header)
+{
+	const struct source *source =
+		map_get_pointer(&report->catalog.sources_by_id, header->source_id);
+
+	if (source) {
+		header->start_ns = clock_correct(header->start_ns, &source->offset);
+		header->end_ns = clock_correct(header->end_ns, &source->offset);
+	}
+}
+
 static int decode_chunk(struct pass *pass, const struct chunk *chunk)
 {
 	const struct report_filter *filter = pass->report->filter;
@@ -199,8 +244,7 @@ static int measure_chunk(struct pass *pass, const struct chunk *chunk)
 
 static int scan_file(struct pass *pass, const struct report_file *file, chunk_handler *handle)
 {
-	AUTO_CLOSE int fd = file->fd >= 0 ? dup(file->fd) :
-					    open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	AUTO_CLOSE int fd = report_file_open(file);
 	AUTO(chunk_scanner_deinit) struct chunk_scanner scanner = {};
 	uint64_t chunks = 0, malformed_bytes = 0;
 	struct chunk chunk;
@@ -214,6 +258,7 @@ static int scan_file(struct pass *pass, const struct report_file *file, chunk_ha
 	if (result)
 		return result;
 	while ((result = chunk_scanner_next(&scanner, &chunk)) > 0) {
+		align_header(pass->report, &chunk.header);
 		if (handle(pass, &chunk))
 			malformed_bytes += chunk.header.packed_bytes;
 		else

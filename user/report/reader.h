@@ -25,6 +25,11 @@ static inline void report_cleanup(struct report **report)
 
 /* @filter is borrowed until the report is closed. */
 void report_set_filter(struct report *report, const struct report_filter *filter);
+/* Cheap: it reads only the headers of chunks. Damage may hide a source from it. */
+bool report_has_several_sources(const struct report *report);
+/* From now on, correct the times of @source for @offset, if that is certain. */
+void report_align_source(struct report *report, const struct source *source,
+			 struct clock_offset offset);
 /* The wall-clock span of the whole report, whatever the filter. */
 int report_time_span(struct report *report, uint64_t *start_ns, uint64_t *end_ns);
 
@@ -44,3 +49,5 @@ struct report_file {
 	bool unreadable;
 };
 const struct report_file *report_files(const struct report *report, size_t *count);
+/* A new descriptor, or -1 with errno. */
+int report_file_open(const struct report_file *file);

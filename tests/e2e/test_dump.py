@@ -151,8 +151,8 @@ def test_spinning_thread(spawn):
 def test_main_thread_has_exited(spawn):
     target = stuck(spawn, "no-main", rest="SZ")
     process = dump(target.pid)
-    assert process["state"] == "S" and process["threads"][0]["state"] == "Z"
-    assert_resting(process["threads"][1:], 1)
+    assert process["state"] == "S" and process["threads"][1]["state"] == "Z"
+    assert_resting(process["threads"][:1], 1)
 
 
 def test_1000_threads(spawn):

@@ -4,8 +4,14 @@
 #include "target/sideband.h"
 
 #define MAX_MAPS_BYTES (64 << 20)
-/* A burst of events wakes us once in this time. */
-#define COALESCE_NS (2 * NS_PER_MS)
+/*
+ * A burst of events is fetched in batches. They come sooner just after a target's exec, so that
+ * an interpreter is known before it runs a line.
+ */
+#define BATCH_NS (25 * NS_PER_MS)
+#define BATCH_AFTER_EXEC_NS (2 * NS_PER_MS)
+#define WAKES_PER_BURST 3 /* enough for a fork and the exec after it */
+#define LOADING_NS (10 * NS_PER_MS)
 #define LINGER_NS NS_PER_S
 #define RESCAN_AFTER_TIMEOUT_NS (30 * NS_PER_S)
 
@@ -23,7 +29,7 @@ struct spaces {
 	const struct targets *targets;
 	struct loop *loop;
 	struct loop_timer *pause;
-	uint64_t drained_ns, woken_ns, events;
+	uint64_t drained_ns, woken_ns, exec_ns, events, wakes;
 };
 
 struct spaces *spaces_new(void)
@@ -137,9 +143,11 @@ static void on_event(void *context, const struct sideband_event *event)
 			add_mapping(spaces, space, &event->mapping, event->time_ns);
 		break;
 	case SIDEBAND_EXEC:
-		if (targets_contain(spaces->targets, event->pid))
-			begin(spaces, space_new(event->pid, event->time_ns), NULL)->parent_pid =
-				space ? space->parent_pid : 0;
+		if (!targets_contain(spaces->targets, event->pid))
+			break;
+		begin(spaces, space_new(event->pid, event->time_ns), NULL)->parent_pid =
+			space ? space->parent_pid : 0;
+		spaces->exec_ns = event->time_ns;
 		break;
 	case SIDEBAND_FORK:
 		on_fork(spaces, event);
@@ -164,18 +172,26 @@ static void drain(struct spaces *spaces)
 	sideband_drain(spaces->sideband, spaces->drained_ns, on_event, spaces);
 }
 
+static void pause_batch(struct spaces *spaces)
+{
+	uint64_t now_ns = clock_now_ns();
+	bool is_loading = now_ns - spaces->exec_ns < LOADING_NS;
+
+	loop_timer_set(spaces->pause, now_ns + (is_loading ? BATCH_AFTER_EXEC_NS : BATCH_NS), 0);
+}
+
 /* While events keep coming, a timer fetches them; only after a quiet spell does one wake us. */
 static void on_sideband(void *context)
 {
 	struct spaces *spaces = context;
 	uint64_t now_ns = clock_now_ns();
-	bool is_burst = now_ns - spaces->woken_ns < COALESCE_NS;
 
+	spaces->wakes = now_ns - spaces->woken_ns < BATCH_NS ? spaces->wakes + 1 : 1;
 	spaces->woken_ns = now_ns;
 	drain(spaces);
-	if (is_burst) {
+	if (spaces->wakes >= WAKES_PER_BURST) {
 		unwatch(spaces);
-		loop_timer_set(spaces->pause, now_ns + COALESCE_NS, 0);
+		pause_batch(spaces);
 	}
 }
 
@@ -188,14 +204,15 @@ static void watch(struct spaces *spaces)
 static void on_pause_over(void *context)
 {
 	struct spaces *spaces = context;
+	bool was_busy = spaces->events;
 
 	/* Watching a perf event clears its readiness, so that comes before the last look. */
-	if (!spaces->events)
+	if (!was_busy)
 		watch(spaces);
-	else
-		loop_timer_set(spaces->pause, clock_now_ns() + COALESCE_NS, 0);
 	spaces->events = 0;
 	drain(spaces);
+	if (was_busy)
+		pause_batch(spaces);
 }
 
 int spaces_follow(struct spaces *spaces, struct loop *loop, const struct targets *targets)

@@ -77,6 +77,7 @@ __noinline int stack_add_user(void)
 
 	if (space && space->python.runtime) {
 		scratch->python.process = space->python;
+		scratch->python.process_id = identity_hash(&record->identity);
 		if (find_python_frames())
 			record->python_end = walk_python_stack() ?: WALK_TOO_DEEP;
 	}

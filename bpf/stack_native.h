@@ -44,7 +44,7 @@ __noinline int find_mapping(__u64 address)
 }
 
 /* The index of the rule at @key; rule 0 is RULE_NONE. */
-__noinline int find_rule(__u64 key)
+__noinline int search_rows(__u64 key)
 {
 	struct unwind_tables *tables = map_entry(&shared_tables, 0);
 	__u64 page_key = key >> CODE_PAGE_SHIFT, offset = key % CODE_PAGE_BYTES;
@@ -64,6 +64,20 @@ __noinline int find_rule(__u64 key)
 	return tables->rows[first % NR_ROWS].rule;
 }
 
+static __always_inline const struct unwind_rule *find_rule(struct unwind_tables *tables, __u64 key)
+{
+	__u64 hash = hash_mix(key, 0), *recent = &tables->recent_rules[hash % NR_RECENT];
+	__u64 index = *recent ^ (hash & ~(NR_RULES - 1ULL));
+
+	if (index < NR_RULES)
+		return &tables->rules[index];
+	index = search_rows(key) & (NR_RULES - 1);
+	/* What CFI says of an address never changes; a guess may. */
+	if (index && !(tables->rules[index].flags & RULE_GUESSED))
+		*recent = (hash & ~(NR_RULES - 1ULL)) | index;
+	return &tables->rules[index];
+}
+
 __noinline int walk_native_frame(void)
 {
 	USE_SCRATCH(WALK_NOT_TAKEN);
@@ -80,11 +94,8 @@ __noinline int walk_native_frame(void)
 	if (address - scratch->mapping.start >= scratch->mapping.end - scratch->mapping.start &&
 	    !find_mapping(address))
 		return WALK_NO_RULE;
-
-	__u32 rule = find_rule(address + scratch->mapping.to_key);
-
-	return unwind_step(NULL, &tables->rules[rule % NR_RULES], &scratch->cursor,
-			   &scratch->record.user.probes);
+	return unwind_step(NULL, find_rule(tables, address + scratch->mapping.to_key),
+			   &scratch->cursor, &scratch->record.user.probes);
 }
 
 DEFINE_REPEATER(walk_native_frames, walk_native_frame, 32)

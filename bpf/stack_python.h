@@ -93,11 +93,20 @@ __noinline int describe_code_once(__u64 fingerprint)
 	USE_SCRATCH(0);
 
 	struct unwind_tables *tables = map_entry(&shared_tables, 0);
-	__u64 key = fingerprint + (tables ? tables->code_generation << 1 : 0);
+
+	if (!tables)
+		return 0;
+
+	__u64 key = fingerprint + (tables->code_generation << 1);
+	__u64 *recent = &tables->recent_codes[key / 2 % (NR_RECENT / 4)];
 	__u8 present = true;
 
-	if (bpf_map_lookup_elem(&shared_codes, &key))
+	if (*recent == key)
 		return 0;
+	if (bpf_map_lookup_elem(&shared_codes, &key)) {
+		*recent = key;
+		return 0;
+	}
 	if (python_line_table_bytes(NULL, &scratch->python) <= SMALL_LINE_TABLE_BYTES ?
 		    send_code(scratch, fingerprint, SMALL_LINE_TABLE_BYTES) :
 		    send_code(scratch, fingerprint, MAX_LINE_TABLE_BYTES))

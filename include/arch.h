@@ -78,3 +78,9 @@ WALKER __u64 bounded_size(__u64 size, __u64 max)
 	OPAQUE(size);
 	return (size & (max - 1)) + 1;
 }
+
+WALKER __u64 hash_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
+}

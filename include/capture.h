@@ -10,13 +10,14 @@
 #define CAPTURE_PAYLOAD_BYTES 160
 
 /* Code is learnt in pages of this size. A page's key is (image << IMAGE_SHIFT | address) >> it. */
-#define CODE_PAGE_SHIFT 14
+#define CODE_PAGE_SHIFT 12
 #define CODE_PAGE_BYTES (1 << CODE_PAGE_SHIFT)
 #define IMAGE_SHIFT 40
-#define MAX_PAGE_ROWS 4096
+#define MAX_PAGE_ROWS 1024
 #define MAX_CODE_PAGES 16384
 #define NR_ROWS (1 << 19)
 #define NR_RULES (1 << 13)
+#define NR_RECENT 4096
 #define MAX_SPACE_MAPPINGS 128
 #define MAX_SPACES 8192
 
@@ -34,6 +35,11 @@ struct code_page {
 struct unwind_tables {
 	__s64 copy_budget; /* how many more stacks may be copied for now */
 	__u64 code_generation; /* changing it has every Python code object described again */
+	/*
+	 * BPF's own caches, which save it from following hash chains through cold memory. One word
+	 * each, so that CPUs can share them: a key's hash, with a rule's index in the low bits.
+	 */
+	__u64 recent_rules[NR_RECENT], recent_codes[NR_RECENT / 4];
 	struct unwind_rule rules[NR_RULES];
 	struct unwind_row rows[NR_ROWS];
 };

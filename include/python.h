@@ -37,6 +37,7 @@ struct python_layout {
 	__u16 frame_bytes, frame_previous, frame_code, frame_instruction, frame_entry;
 	__u16 frame_copy_index, code_copies; /* each thread's own bytecode */
 	__u16 code_bytes, code_name, code_file, code_first_line, code_line_table;
+	__u16 code_serial; /* a number that no other code object of the interpreter has had */
 	__u16 code_instructions; /* else frame_instruction is an index, times instruction_bytes */
 	__u16 instruction_bytes;
 	__u16 object_header_bytes;
@@ -71,6 +72,7 @@ struct python_code {
 
 struct python_cursor {
 	struct python_process process;
+	__u64 process_id; /* tells apart the processes, and programs, that share a store of code */
 	__u64 interpreter, thread; /* of the search for a thread's state */
 	__u64 frame, cframe;
 	__u64 landmark; /* an earlier frame; meeting it again means a cycle */
@@ -156,10 +158,9 @@ WALKER bool python_begin_walk(void *memory, struct python_cursor *cursor, __u64 
 	return cursor->frame;
 }
 
-WALKER __u64 python_mix(__u64 hash, __u64 value)
+WALKER __u64 identity_hash(const struct task_identity *identity)
 {
-	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 32;
+	return hash_mix(identity->birth, (__u64)identity->execs << 32 | identity->pid);
 }
 
 #define PYTHON_DIGEST_WORDS 8
@@ -173,7 +174,7 @@ WALKER __u64 python_digest_bytes(void *memory, struct python_cursor *cursor, __u
 	if (size)
 		python_load(memory, cursor, address, size);
 	for (int i = 0; i < PYTHON_DIGEST_WORDS; i++)
-		hash = python_mix(hash, cursor->object[i]);
+		hash = hash_mix(hash, cursor->object[i]);
 	return hash;
 }
 
@@ -186,7 +187,7 @@ WALKER __u64 python_digest(void *memory, struct python_cursor *cursor, __u64 obj
 	target_read(memory, object + cursor->process.layout.object_header_bytes, head,
 		    sizeof(head));
 
-	__u64 length = head[0], hash = python_mix(python_mix(object, length), head[1]);
+	__u64 length = head[0], hash = hash_mix(hash_mix(object, length), head[1]);
 
 	if (head[1] != ~0ULL)
 		return hash;
@@ -223,14 +224,19 @@ WALKER bool python_read_code(void *memory, struct python_cursor *cursor, __u64 c
 	cursor->line_table = python_field(cursor, layout->code_line_table);
 	cursor->first_line = python_field(cursor, layout->code_first_line);
 
-	__u64 hash = python_mix(code, cursor->first_line);
+	__u32 serial = layout->code_serial ? python_field(cursor, layout->code_serial) : 0;
+	__u64 hash = hash_mix(code, (__u64)serial << 32 | cursor->first_line);
 
-	hash = python_mix(hash,
-			  PYTHON_DIGEST(memory, cursor, cursor->name, layout->ascii_header_bytes));
-	hash = python_mix(hash,
-			  PYTHON_DIGEST(memory, cursor, cursor->file, layout->ascii_header_bytes));
-	hash = python_mix(hash, PYTHON_DIGEST(memory, cursor, cursor->line_table,
-					      python_bytes_header(layout)));
+	if (serial) {
+		out->code = hash_mix(hash_mix(hash, cursor->name), cursor->process_id) | 1;
+		return true;
+	}
+	hash = hash_mix(hash,
+			PYTHON_DIGEST(memory, cursor, cursor->name, layout->ascii_header_bytes));
+	hash = hash_mix(hash,
+			PYTHON_DIGEST(memory, cursor, cursor->file, layout->ascii_header_bytes));
+	hash = hash_mix(hash, PYTHON_DIGEST(memory, cursor, cursor->line_table,
+					    python_bytes_header(layout)));
 	out->code = hash | 1;
 	return true;
 }

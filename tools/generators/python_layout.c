@@ -53,6 +53,7 @@ static void show_frames(void)
 #if PY_MINOR_VERSION >= 12
 	SHOW(frame_entry, offsetof(_PyInterpreterFrame, owner));
 	NAME(entry, ENTRY_BY_SHIM);
+	SHOW(code_serial, offsetof(PyCodeObject, co_version));
 #else
 	SHOW(frame_entry, offsetof(_PyInterpreterFrame, is_entry));
 	NAME(entry, ENTRY_BY_FLAG);

@@ -149,8 +149,14 @@ uint32_t report_frame_id(struct report_writer *writer, const struct frame *frame
 
 uint32_t report_stack_id(struct report_writer *writer, const uint32_t *frame_ids, size_t count)
 {
+	return report_stack_extend(writer, 0, frame_ids, count);
+}
+
+uint32_t report_stack_extend(struct report_writer *writer, uint32_t caller,
+			     const uint32_t *frame_ids, size_t count)
+{
 	struct map *nodes = &writer->stack_nodes;
-	uint32_t stack = 0;
+	uint32_t stack = caller;
 
 	for (uint32_t known;
 	     count && (known = map_get(nodes, map_key(stack, frame_ids[count - 1]))); count--)

@@ -40,6 +40,9 @@ bool report_is_full(const struct report_writer *writer);
 uint32_t report_frame_id(struct report_writer *writer, const struct frame *frame);
 /* @frame_ids run innermost first. An empty stack has id 0. */
 uint32_t report_stack_id(struct report_writer *writer, const uint32_t *frame_ids, size_t count);
+/* The same frames, called from stack @caller. */
+uint32_t report_stack_extend(struct report_writer *writer, uint32_t caller,
+			     const uint32_t *frame_ids, size_t count);
 
 /* Records describe their process themselves; this corrects one that may have no more of them. */
 void report_write_process(struct report_writer *writer, const struct process *process);

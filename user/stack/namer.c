@@ -5,6 +5,8 @@
 #include "stack/demangle.h"
 
 #define MAX_CACHED_FRAMES (1 << 17)
+/* Where this much code lies within one function, one look names all of it. */
+#define CODE_LINE_BYTES 128
 /* In the caches, a frame that is left out of stacks. */
 #define HIDDEN UINT32_MAX
 
@@ -30,6 +32,8 @@ static void forget_frames(struct namer *namer)
 	map_free(&namer->python_ids);
 	map_free(&namer->address_ids);
 	map_free(&namer->function_ids);
+	map_free(&namer->line_ids);
+	map_free(&namer->caller_ids);
 }
 
 void namer_free(struct namer *namer)
@@ -68,11 +72,12 @@ static uint32_t kernel_frame_id(struct namer *namer, uint64_t address)
 
 static uint32_t python_frame_id(struct namer *namer, const struct python_frame *raw)
 {
-	uint64_t key = python_mix(raw->code, (uint32_t)raw->instruction);
+	uint64_t key = hash_mix(raw->code, (uint32_t)raw->instruction);
 	struct frame frame = { .kind = FRAME_PYTHON, .function = "[unknown]" };
 	uint32_t id = map_get(&namer->python_ids, key);
 	const struct code *code = id ? NULL : codes_find(&namer->codes, raw->code);
 
+	namer->met_passing_name |= !id && !code;
 	if (!code)
 		return id ?: report_frame_id(namer->report, &frame);
 	frame.function = code->name;
@@ -86,7 +91,7 @@ static uint32_t python_frame_id(struct namer *namer, const struct python_frame *
 
 static uint64_t frame_key(const struct image *image, uint64_t address, uint32_t flags)
 {
-	return python_mix((uint64_t)image->id << IMAGE_SHIFT ^ address, flags);
+	return hash_mix(hash_mix(image->id, 0) ^ address, 0) ^ flags;
 }
 
 static uint32_t named_frame_id(struct namer *namer, struct frame frame, const char *mangled)
@@ -115,6 +120,31 @@ static uint32_t function_frame_id(struct namer *namer, const struct location *at
 	frame.offset = *symbol->name ? 0 : start;
 	id = id ?: named_frame_id(namer, frame, symbol->name);
 	map_set(&namer->function_ids, key, id);
+
+	uint64_t line = at->address & ~(uint64_t)(CODE_LINE_BYTES - 1);
+
+	if (symbol->size && start <= line && line + CODE_LINE_BYTES <= start + symbol->size)
+		map_set(&namer->line_ids, frame_key(at->image, line / CODE_LINE_BYTES, frame.flags),
+			id);
+	return id;
+}
+
+static uint32_t native_frame_id(struct namer *namer, const struct location *at, struct frame frame)
+{
+	uint32_t id = map_get(&namer->line_ids,
+			      frame_key(at->image, at->address / CODE_LINE_BYTES, frame.flags));
+
+	if (id)
+		return id;
+
+	uint64_t key = frame_key(at->image, at->address,
+				 frame.flags | (uint32_t)(frame.offset == at->address) << 31);
+
+	id = map_get(&namer->address_ids, key);
+	if (!id) {
+		id = function_frame_id(namer, at, frame);
+		map_set(&namer->address_ids, key, id);
+	}
 	return id;
 }
 
@@ -151,21 +181,13 @@ static void add_native(struct namer *namer, const struct view *view, const struc
 	if (!at.image || at.image->is_anonymous) {
 		frame.function =
 			jit_maps_find(&namer->jit_maps, process, address, &view->images->patience);
+		namer->met_passing_name = true;
 		frame.flags |= frame.function ? FRAME_JIT : 0;
 		add(namer, report_frame_id(namer->report, &frame));
 	} else if (namer->naming == NAME_SOURCE_LINES) {
 		add_with_source(namer, &at, frame);
 	} else {
-		uint64_t key =
-			frame_key(at.image, at.address,
-				  frame.flags | (uint32_t)(frame.offset == at.address) << 31);
-		uint32_t id = map_get(&namer->address_ids, key);
-
-		if (!id) {
-			id = function_frame_id(namer, &at, frame);
-			map_set(&namer->address_ids, key, id);
-		}
-		add(namer, id);
+		add(namer, native_frame_id(namer, &at, frame));
 	}
 }
 
@@ -184,27 +206,79 @@ static void add_cut(struct namer *namer, const struct raw_stack *stack)
 	add(namer, report_frame_id(namer->report, &cut));
 }
 
-uint32_t namer_stack_id(struct namer *namer, const struct view *view, const struct process *process,
-			const struct raw_stack *stack)
+/* Add the native frames from @first to before @end, and the Python frames that they run. */
+static void add_user_frames(struct namer *namer, const struct view *view,
+			    const struct process *process, const struct raw_stack *stack,
+			    const size_t *places, size_t first, size_t end)
 {
-	size_t places[MAX_PYTHON_FRAMES], next = 0;
+	size_t next = COUNT_LEADING(stack->nr_python, i, places[i] < first);
 
-	if (namer->segment != report_segment(namer->report) ||
-	    namer->address_ids.len + namer->python_ids.len > MAX_CACHED_FRAMES)
-		forget_frames(namer);
-	namer->segment = report_segment(namer->report);
-	namer->ids.len = 0;
-
-	/* But for the first, they are return addresses, which may lie past their function. */
-	for (size_t i = 0; i < stack->nr_kernel; i++)
-		add(namer, kernel_frame_id(namer, stack->kernel[i] - !!i));
-	raw_stack_place_python(stack, view, places);
-	for (size_t i = 0; i <= stack->nr_native; i++) {
-		for (; next < stack->nr_python && places[next] <= i; next++)
+	for (size_t i = first; i < end; i++) {
+		for (; next < stack->nr_python && places[next] == i; next++)
 			add(namer, python_frame_id(namer, &stack->python[next]));
 		if (i < stack->nr_native)
 			add_native(namer, view, process, &stack->native[i]);
 	}
+}
+
+static uint64_t callers_key(const struct view *view, const struct raw_stack *stack,
+			    const size_t *places)
+{
+	uint64_t key = map_key(stack->native_end, stack->python_end);
+
+	if (view->space) {
+		key = hash_mix(hash_mix(key, view->space->born_ns), view->space->pid);
+		key = hash_mix(key, view->space->replacements);
+	}
+	for (size_t i = 1; i < stack->nr_native; i++)
+		key = hash_mix(key, stack->native[i].pc_and_flags);
+	for (size_t i = 0; i < stack->nr_python; i++)
+		if (places[i])
+			key = hash_mix(hash_mix(key, stack->python[i].code),
+				       map_key(places[i], stack->python[i].instruction));
+	return key;
+}
+
+/* Samples differ in their innermost frame far more often than in its callers. */
+static uint32_t callers_id(struct namer *namer, const struct view *view,
+			   const struct process *process, const struct raw_stack *stack,
+			   const size_t *places)
+{
+	uint64_t key = callers_key(view, stack, places);
+	bool is_lasting = !view->space || !view->space->replaced.len;
+	uint32_t id = is_lasting ? map_get(&namer->caller_ids, key) : 0;
+
+	if (id)
+		return id;
+	namer->ids.len = 0;
+	namer->met_passing_name = false;
+	add_user_frames(namer, view, process, stack, places, 1, stack->nr_native + 1);
 	add_cut(namer, stack);
-	return report_stack_id(namer->report, namer->ids.items, namer->ids.len);
+	id = report_stack_id(namer->report, namer->ids.items, namer->ids.len);
+	if (is_lasting && !namer->met_passing_name)
+		map_set(&namer->caller_ids, key, id);
+	return id;
+}
+
+uint32_t namer_stack_id(struct namer *namer, const struct view *view, const struct process *process,
+			const struct raw_stack *stack)
+{
+	size_t places[MAX_PYTHON_FRAMES];
+
+	if (namer->segment != report_segment(namer->report) ||
+	    namer->address_ids.len + namer->line_ids.len + namer->python_ids.len +
+			    namer->caller_ids.len >
+		    MAX_CACHED_FRAMES)
+		forget_frames(namer);
+	namer->segment = report_segment(namer->report);
+	raw_stack_place_python(stack, view, places);
+
+	uint32_t callers = callers_id(namer, view, process, stack, places);
+
+	namer->ids.len = 0;
+	/* But for the first, they are return addresses, which may lie past their function. */
+	for (size_t i = 0; i < stack->nr_kernel; i++)
+		add(namer, kernel_frame_id(namer, stack->kernel[i] - !!i));
+	add_user_frames(namer, view, process, stack, places, 0, 1);
+	return report_stack_extend(namer->report, callers, namer->ids.items, namer->ids.len);
 }

@@ -24,8 +24,10 @@ struct namer {
 	struct kernel_symbols kernel_symbols;
 	/* Frame ids, which last as long as the report's segment. */
 	uint32_t segment;
-	struct map kernel_ids, python_ids, address_ids, function_ids;
+	struct map kernel_ids, python_ids, address_ids, function_ids, line_ids;
+	struct map caller_ids; /* stack ids, by the hash of all but the innermost frames */
 	VEC(uint32_t) ids;
+	bool met_passing_name; /* one that a second look might find otherwise */
 };
 
 /* The stack's id in the report. */

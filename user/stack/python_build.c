@@ -4,6 +4,8 @@
 #define FIRST_MINOR 8
 #define DEBUG_OFFSETS_COOKIE "xdebugpy"
 #define DEBUG_OFFSETS_WORDS 128
+/* co_version is not in the table; the tests hold this against the headers. */
+#define FIRST_LINE_TO_SERIAL 20
 
 /* Up to 3.12, from tools/python-layout. The tests hold them against the interpreters' headers. */
 static const struct python_layout fixed_layouts[] = {
@@ -56,6 +58,7 @@ static struct python_layout layout_from(const struct debug_offsets *at, const ui
 		.code_file = words[at->file],
 		.code_first_line = words[at->first_line],
 		.code_line_table = words[at->line_table],
+		.code_serial = words[at->first_line] + FIRST_LINE_TO_SERIAL,
 		.code_instructions = words[at->instructions],
 		.object_header_bytes = words[at->object_size],
 		.ascii_header_bytes = words[at->ascii_size],

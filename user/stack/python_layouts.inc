@@ -139,6 +139,7 @@
 	.frame_instruction = 56,
 	.frame_entry = 70,
 	.entry = ENTRY_BY_SHIM,
+	.code_serial = 92,
 	.code_bytes = 192,
 	.code_instructions = 192,
 	.code_name = 128,

@@ -58,9 +58,9 @@ static int compare_threads(const void *left, const void *right)
 }
 
 void python_snapshot_take(struct memory *memory, const struct python_build *build,
-			  struct python_snapshot *out)
+			  const struct task_identity *process, struct python_snapshot *out)
 {
-	struct python_cursor cursor = { .process = build->process };
+	struct python_cursor cursor = { build->process, identity_hash(process) };
 	const struct python_layout *layout = &cursor.process.layout;
 	uint64_t main_interpreter = 0;
 	struct map seen = {};

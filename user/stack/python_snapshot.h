@@ -25,7 +25,7 @@ struct python_snapshot {
 
 /* It blocks on a wedged target, but touches nothing except its arguments. */
 void python_snapshot_take(struct memory *memory, const struct python_build *build,
-			  struct python_snapshot *out);
+			  const struct task_identity *process, struct python_snapshot *out);
 /* NULL for a thread that Python does not know. */
 const struct python_thread *python_snapshot_find(const struct python_snapshot *snapshot,
 						 uint64_t thread_pointer);

@@ -86,10 +86,16 @@ void symbols_free(struct symbols *symbols)
 static void read_name(const struct symbols *symbols, const GElf_Sym *symbol, char *name)
 {
 	uint64_t left = symbols->strings.sh_size - MIN(symbols->strings.sh_size, symbol->st_name);
-	ssize_t got = pread(symbols->file->fd, name, MIN(left, MAX_SYMBOL_BYTES - 1),
-			    (off_t)(symbols->strings.sh_offset + symbol->st_name));
+	ssize_t got = 0;
 
-	name[MAX(got, 0)] = '\0';
+	/* Most are short. */
+	for (size_t want = MAX_SYMBOL_BYTES / 8; want <= MAX_SYMBOL_BYTES && !memchr(name, 0, got);
+	     want *= 8) {
+		got = pread(symbols->file->fd, name, MIN(left, want - 1),
+			    (off_t)(symbols->strings.sh_offset + symbol->st_name));
+		got = MAX(got, 0);
+	}
+	name[got] = '\0';
 	name[strcspn(name, "@")] = '\0'; /* its version */
 }
 

@@ -113,6 +113,7 @@ const struct mapping *space_add(struct space *space, const struct mapping_source
 		parts[count++].start = fresh.end;
 	}
 	for (size_t i = from; i < to; i++) {
+		space->replacements++;
 		old[i].died_ns = time_ns;
 		vec_push(&space->replaced, old[i]);
 	}

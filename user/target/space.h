@@ -21,6 +21,7 @@ struct mapping {
 struct space {
 	uint32_t pid, parent_pid;
 	uint64_t born_ns;
+	uint64_t replacements; /* how often a mapping has taken another's place */
 	VEC(struct mapping) mappings; /* in order of address */
 	VEC(struct mapping) replaced;
 	void *annex; /* its owner's; freed with it */

@@ -43,6 +43,7 @@ struct range {
 
 struct visit {
 	VEC(struct range) stacks;
+	struct task_identity process;
 	struct python_build build;
 	struct memory memory;
 	struct python_snapshot python;
@@ -55,14 +56,16 @@ static int fetch_all(void *argument)
 	vec_foreach(stack, &visit->stacks)
 		memory_prefetch(&visit->memory, stack->address, stack->size);
 	if (visit->build.process.runtime)
-		python_snapshot_take(&visit->memory, &visit->build, &visit->python);
+		python_snapshot_take(&visit->memory, &visit->build, &visit->process,
+				     &visit->python);
 	return visit->memory.error;
 }
 
 static void visit_memory(struct stacks *stacks, const struct thread_record *const *threads,
 			 size_t count, struct reading *out)
 {
-	struct visit visit = { .memory.tid = proc_live_thread(threads[0]->identity.pid) };
+	struct visit visit = { .process = threads[0]->identity,
+			       .memory.tid = proc_live_thread(threads[0]->identity.pid) };
 
 	for (size_t i = 0; i < count; i++) {
 		const struct user_context *user = &threads[i]->user;

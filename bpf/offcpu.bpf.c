@@ -74,6 +74,14 @@ static __always_inline struct scratch *begin_wait(struct task_struct *task, stru
 	return scratch;
 }
 
+/* This helper leaves out the scheduler's own frames, so all waits end alike. */
+static __always_inline void add_sleeping_kernel_stack(struct scratch *scratch,
+						      struct task_struct *task)
+{
+	stack_set_kernel(scratch,
+			 bpf_get_task_stack(task, scratch->words, MAX_KERNEL_FRAMES * 8, 0));
+}
+
 static __always_inline void send_without_user_stack(struct task_struct *task, struct waiter *waiter)
 {
 	bool was_blocked = waiter->finished.blocked_ns;
@@ -82,8 +90,7 @@ static __always_inline void send_without_user_stack(struct task_struct *task, st
 	if (!scratch)
 		return;
 	if (was_blocked)
-		stack_set_kernel(scratch, bpf_get_task_stack(task, scratch->words,
-							     MAX_KERNEL_FRAMES * 8, 0));
+		add_sleeping_kernel_stack(scratch, task);
 	stack_send(scratch);
 }
 
@@ -203,7 +210,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	return 0;
 }
 
-static __always_inline int send_with_user_stack(void *context)
+static __always_inline int send_with_user_stack(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 cost = cost_begin();
@@ -224,7 +231,7 @@ static __always_inline int send_with_user_stack(void *context)
 
 	cost = scratch->record.time_ns;
 	if (has_sched_exit)
-		stack_add_kernel(scratch, context);
+		add_sleeping_kernel_stack(scratch, task);
 	else if (saved &&
 		 !bpf_probe_read_kernel(scratch->words, sizeof(saved->addresses), saved->addresses))
 		stack_set_kernel(scratch, saved->bytes);
@@ -237,13 +244,13 @@ static __always_inline int send_with_user_stack(void *context)
 SEC("tp_btf/sched_exit_tp")
 int on_sched_exit(void *context)
 {
-	return send_with_user_stack(context);
+	return send_with_user_stack();
 }
 
 SEC("tp_btf/sys_exit")
 int on_syscall_exit(void *context)
 {
-	return send_with_user_stack(context);
+	return send_with_user_stack();
 }
 
 SEC("tp_btf/sched_process_exit")

@@ -323,3 +323,14 @@ def test_unknown_python_gets_native_frames_and_a_note(spawn):
 def test_layout_tables_match_the_interpreters_headers():
     generated = run(ROOT / "tools" / "python-layout", *map(pythons.conda, pythons.VERSIONS[:5]))
     assert generated.stdout == (ROOT / "user" / "stack" / "python_layouts.inc").read_text()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", pythons.VERSIONS[5:])
+def test_the_one_offset_that_newer_interpreters_do_not_publish(version):
+    source = (ROOT / "user" / "stack" / "python_build.c").read_text()
+    distance = re.search(r"FIRST_LINE_TO_SERIAL (\d+)", source)[1]
+    (headers,) = (pythons.conda(version).parents[1] / "include").glob("python3*")
+    run("gcc", "-fsyntax-only", f"-I{headers}", "-xc", "-", input=(
+        "#include <Python.h>\n#include <stddef.h>\n_Static_assert(offsetof(PyCodeObject, co_version)"
+        f' - offsetof(PyCodeObject, co_firstlineno) == {distance}, "");'))

@@ -9,7 +9,7 @@ struct cpu {
 	struct session *session;
 	struct cpu_bpf *bpf;
 	fd_list clocks;
-	uint64_t period_ns, unwound_in_kernel;
+	uint64_t period_ns, counted_ns, unwound_in_kernel;
 };
 
 static void on_sample(void *context, const void *data, size_t size)
@@ -71,9 +71,12 @@ static void cpu_tick(void *state, struct session *session)
 {
 	static const struct metric in_kernel = { "health", "samples_unwound_in_kernel" };
 	struct cpu *cpu = state;
+	uint64_t previous_ns = cpu->counted_ns ?: session->start_ns;
 
+	if (!session_is_due(session, &cpu->counted_ns, NS_PER_S))
+		return;
 	counters_add(session->counters, (struct counter_key){ &in_kernel }, cpu->unwound_in_kernel,
-		     session->settings->interval_ns);
+		     cpu->counted_ns - previous_ns);
 	cpu->unwound_in_kernel = 0;
 }
 

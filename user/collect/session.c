@@ -11,6 +11,8 @@
 #include "collect/stacks.h"
 
 #define PULSE_NS (100 * NS_PER_MS)
+/* A large batch costs far less per record than a small one, which finds the caches cold. */
+#define PULSES_PER_DRAIN 5
 #define PULSES_PER_FLUSH 10
 #define COUNTER_LINGER_NS (600 * NS_PER_S)
 #define MAX_NOTE_BYTES 1024
@@ -326,7 +328,8 @@ static void on_pulse(void *context)
 	struct session_private *private = session->private;
 	uint64_t pulses = (clock_now_ns() - session->start_ns) / PULSE_NS;
 
-	ring_drain(session->ring);
+	if (pulses / PULSES_PER_DRAIN != private->pulses / PULSES_PER_DRAIN)
+		ring_drain(session->ring);
 	if (session->stacks)
 		stacks_pulse(session->stacks);
 	if (session->targets)

@@ -220,8 +220,10 @@ static void usage_tick(void *state, struct session *session)
 {
 	struct usage *usage = state;
 	uint64_t swept_ns = usage->swept_ns;
+	bool was_asked_for = session_wants(session, COLLECT_OS) ||
+			     session_wants(session, COLLECT_MEMORY);
 
-	if (session_is_due(session, &swept_ns, SWEEP_NS))
+	if (session_is_due(session, &swept_ns, was_asked_for ? SWEEP_NS : 4 * SWEEP_NS))
 		sweep(usage);
 }
 

@@ -22,8 +22,8 @@ static const char *const cut_reasons[NR_WALK_ENDS] = {
 
 /* What lies between the traced thread and the helper that took its kernel stack. */
 static const char *const tracing_prefixes[] = {
-	"bpf_prog_",	"bpf_trace_run", "__bpf_trace_",
-	"__traceiter_", "bpf_get_stack", "__bpf_get_stack",
+	"bpf_prog_",	 "bpf_trace_run",      "__bpf_trace_",	       "__traceiter_",
+	"bpf_get_stack", "bpf_get_task_stack", "__bpf_get_task_stack", "__bpf_get_stack",
 };
 
 static void forget_frames(struct namer *namer)

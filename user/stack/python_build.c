@@ -5,7 +5,7 @@
 #define DEBUG_OFFSETS_COOKIE "xdebugpy"
 #define DEBUG_OFFSETS_WORDS 128
 /* co_version is not in the table; the tests hold this against the headers. */
-#define FIRST_LINE_TO_SERIAL 20
+#define FIRST_LINE_TO_SERIAL 24
 
 /* Up to 3.12, from tools/python-layout. The tests hold them against the interpreters' headers. */
 static const struct python_layout fixed_layouts[] = {

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "running")
+pytest.register_assert_rewrite("harness", "running", "watching")
 
 import harness  # noqa: E402 (after the line above)
+import jobs  # noqa: E402
 import running  # noqa: E402
 
 
@@ -63,3 +64,18 @@ def public_directory(scratch_directory, monkeypatch):
 def terminal(spawn):
     """Start a command on a terminal of its own."""
     return functools.partial(running.Terminal, spawn)
+
+
+@pytest.fixture
+def job(spawn):
+    """Start a launcher on a network of its own. It ends its ranks, which leave its group."""
+    launchers = []
+
+    def start(*command):
+        launchers.append(spawn(*jobs.OWN_NETWORK, *command))
+        return launchers[-1]
+
+    yield start
+    for launcher in launchers:
+        launcher.terminate()
+        launcher.wait(60)

@@ -10,6 +10,9 @@ SCREEN_LINES = 40
 # Spinning ranks must leave the CPUs to xsys, and mpirun must not look for a network.
 MPIRUN = ["nice", "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
           "--mca", "mpi_yield_when_idle", "1", "--mca", "pml", "ob1"]
+OWN_NETWORK = ["unshare", "--net", "sh", "-c",
+               'ip link set lo up; GLOO_SOCKET_IFNAME=lo exec "$@"', "sh"]
+LOCAL_MPI = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
 
 
 def ring():

@@ -8,32 +8,13 @@ from pathlib import Path
 
 import pytest
 from harness import CONDA, WORKLOADS, read_line, wait_until, workload, xsys
-from jobs import (MPIRUN, SCREEN_LINES, dump, dump_when_blocked, rank_environment, rank_of, ring,
-                  saved_dump)
-
-OWN_NETWORK = ["unshare", "--net", "sh", "-c",
-               'ip link set lo up; GLOO_SOCKET_IFNAME=lo exec "$@"', "sh"]
-LOCAL_MPI = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+from jobs import (LOCAL_MPI, SCREEN_LINES, dump, dump_when_blocked, rank_environment, rank_of,
+                  ring, saved_dump)
 
 
 def line_of(source, mark):
     lines = (WORKLOADS / source).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if mark in line)
-
-
-@pytest.fixture
-def job(spawn):
-    """Start a launcher on a network of its own. It ends its ranks, which leave its group."""
-    launchers = []
-
-    def start(*command):
-        launchers.append(spawn(*OWN_NETWORK, *command))
-        return launchers[-1]
-
-    yield start
-    for launcher in launchers:
-        launcher.terminate()
-        launcher.wait(60)
 
 
 @pytest.mark.full

@@ -117,6 +117,13 @@ int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadl
 	return result;
 }
 
+void deadline_forget_threads(void)
+{
+	pthread_mutex_init(&lock, NULL);
+	idle_workers = NULL;
+	stuck_threads = 0;
+}
+
 unsigned int deadline_stuck_threads(void)
 {
 	pthread_mutex_lock(&lock);

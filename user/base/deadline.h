@@ -13,5 +13,8 @@
  */
 int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns);
 
+/* In the child of a fork, which has none of the threads. */
+void deadline_forget_threads(void);
+
 /* How many abandoned threads are still stuck. */
 unsigned int deadline_stuck_threads(void);

@@ -135,6 +135,8 @@ int dumps_take(const struct dump_plan *plan, const pid_list *pids, struct memory
 		return err;
 	rounds.writer = report_writer_new(out->fd, NULL);
 	record_plan(rounds.writer, plan);
+	if (plan->prepare)
+		plan->prepare(plan->context, rounds.writer);
 	err = dump_open(&plan->settings, rounds.writer, &rounds.dump);
 	if (!err) {
 		err = take_samples(&rounds, plan) ?: settle(&rounds, plan, out);
@@ -212,8 +214,13 @@ static int fill_directory(const struct directory *directory)
 	return err ?: write_file(directory, "report.html", PAGE, NULL);
 }
 
+int dumps_fill_directory(const struct findings *findings, const char *unfinished, bool full)
+{
+	return fill_directory(&(struct directory){ unfinished, findings, full });
+}
+
 /* Another xsys may have taken this millisecond. */
-static int publish(const char *unfinished, const char *parent, char **path)
+int dumps_publish_directory(const char *unfinished, const char *parent, char **path)
 {
 	for (;; clock_sleep(NS_PER_MS)) {
 		AUTO_FREE char *name = xasprintf("%s%s%s_output_%s", parent,
@@ -238,8 +245,8 @@ int dumps_save_directory(const struct findings *findings, const char *parent, bo
 
 	if (err)
 		return err;
-	err = fill_directory(&(struct directory){ unfinished, findings, full });
+	err = dumps_fill_directory(findings, unfinished, full);
 	if (err)
 		log_warning("what could be written is in %s", unfinished);
-	return err ?: publish(unfinished, parent, path);
+	return err ?: dumps_publish_directory(unfinished, parent, path);
 }

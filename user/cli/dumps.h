@@ -14,6 +14,9 @@ struct dump_plan {
 	bool will_be_merged; /* so these ranks need the evidence that the whole job's diagnosis will
 			      */
 	const char *target, *trigger; /* recorded as facts; may be NULL */
+	/* Writes what is known beforehand into the dump's report; may be NULL. */
+	void (*prepare)(void *context, struct report_writer *writer);
+	void *context;
 };
 
 /* A report in memory. Follow its creation with memory_report_close() in any case. */
@@ -41,3 +44,6 @@ int dumps_take(const struct dump_plan *plan, const pid_list *pids, struct memory
  */
 int dumps_save_directory(const struct findings *findings, const char *parent, bool full,
 			 char **path);
+/* The same in two steps, between which files can be added. The caller frees both paths. */
+int dumps_fill_directory(const struct findings *findings, const char *unfinished, bool full);
+int dumps_publish_directory(const char *unfinished, const char *parent, char **path);

@@ -395,7 +395,7 @@ int session_start(struct session *session, int fd)
 					strerror(-err));
 	}
 	session->write_error = report_flush(session->report);
-	if (session->write_error)
+	if (session->write_error && !session->outlives_write_errors)
 		return log_fail(session->write_error, "cannot write the report: %s",
 				strerror(-session->write_error));
 

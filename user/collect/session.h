@@ -28,6 +28,7 @@ struct session {
 	uint64_t lost_events; /* in user space; collectors add to it */
 	int open_error; /* set by a collector that has logged why the run cannot begin */
 	int write_error; /* of the report's file */
+	bool outlives_write_errors; /* set before the start by one who will switch files */
 	bool stopping; /* this tick is the last */
 	bool start_requested, stop_requested; /* for whoever runs the loop */
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
+#include "base/reader.h"
 #include "report/chunk.h"
 
 #define CHUNK_TARGET_BYTES (1 << 20)
@@ -45,6 +46,9 @@ struct report_writer {
 	uint64_t segment_start_ns;
 	struct intern definitions[NR_DEFINITION_TYPES]; /* by their bytes; but for stacks: */
 	struct map stack_nodes; /* (caller, frame) to id */
+	VEC(uint64_t) stack_keys; /* and back */
+	stack_listener *on_stack;
+	void *context;
 
 	struct intern note_strings;
 	VEC(struct kept_note) notes;
@@ -171,10 +175,45 @@ uint32_t report_stack_extend(struct report_writer *writer, uint32_t caller,
 	while (count--) {
 		buffer_put_varint(&writer->scratch, frame_ids[count]);
 		map_set(nodes, map_key(stack, frame_ids[count]), nodes->len + 1);
+		vec_push(&writer->stack_keys, map_key(stack, frame_ids[count]));
 		stack = nodes->len;
 	}
 	put_record(writer, RECORD_STACK, writer->scratch.data, writer->scratch.len);
 	return stack;
+}
+
+uint32_t report_stack_caller(const struct report_writer *writer, uint32_t stack, uint32_t *frame_id)
+{
+	*frame_id = (uint32_t)writer->stack_keys.items[stack - 1];
+	return writer->stack_keys.items[stack - 1] >> 32;
+}
+
+static const char *read_string(const struct report_writer *writer, struct reader *in)
+{
+	uint64_t id = reader_varint(in);
+
+	return id ? writer->definitions[RECORD_STRING].entries.items[id - 1].data : "";
+}
+
+struct frame report_frame(const struct report_writer *writer, uint32_t frame_id)
+{
+	struct interned bytes = writer->definitions[RECORD_FRAME].entries.items[frame_id - 1];
+	struct reader in = reader_of(bytes.data, bytes.size);
+	struct frame frame = { .kind = reader_varint(&in) };
+
+	frame.flags = reader_varint(&in);
+	frame.function = read_string(writer, &in);
+	frame.module = read_string(writer, &in);
+	frame.file = read_string(writer, &in);
+	frame.line = reader_varint(&in);
+	frame.offset = reader_varint(&in);
+	return frame;
+}
+
+void report_on_stack(struct report_writer *writer, stack_listener *listener, void *context)
+{
+	writer->on_stack = listener;
+	writer->context = context;
 }
 
 static uint64_t zigzag(int64_t value)
@@ -291,6 +330,7 @@ static void forget_definitions(struct report_writer *writer)
 	for (int type = 0; type < NR_DEFINITION_TYPES; type++)
 		intern_free(&writer->definitions[type]);
 	map_free(&writer->stack_nodes);
+	vec_free(&writer->stack_keys);
 }
 
 static void begin_segment(struct report_writer *writer)
@@ -402,6 +442,11 @@ int report_switch_file(struct report_writer *writer, int fd)
 	return err;
 }
 
+int report_error(const struct report_writer *writer)
+{
+	return writer->error;
+}
+
 uint32_t report_segment(const struct report_writer *writer)
 {
 	return writer->header.segment;
@@ -436,6 +481,8 @@ void report_write_process(struct report_writer *writer, const struct process *pr
 
 void report_write_sample(struct report_writer *writer, const struct sample *sample, uint32_t stack)
 {
+	if (writer->on_stack)
+		writer->on_stack(writer->context, sample->thread, sample->time_ns, stack);
 	write_fields(writer, RECORD_SAMPLE,
 		     FIELDS(time_field(writer, sample->time_ns, 0),
 			    thread_id(writer, sample->thread), stack, sample->period_ns,
@@ -444,6 +491,8 @@ void report_write_sample(struct report_writer *writer, const struct sample *samp
 
 void report_write_wait(struct report_writer *writer, const struct wait *wait, uint32_t stack)
 {
+	if (writer->on_stack)
+		writer->on_stack(writer->context, wait->thread, wait->time_ns, stack);
 	write_fields(writer, RECORD_WAIT,
 		     FIELDS(time_field(writer, wait->time_ns, wait->blocked_ns + wait->runnable_ns),
 			    thread_id(writer, wait->thread), stack, wait->blocked_ns,

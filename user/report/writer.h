@@ -27,6 +27,8 @@ void report_stop_clock(struct report_writer *writer);
 int report_finish(struct report_writer *writer);
 /* Finish this file, returning as report_finish(), and continue the same source in @fd. */
 int report_switch_file(struct report_writer *writer, int fd);
+/* What report_flush() last returned, or the error of beginning this file. */
+int report_error(const struct report_writer *writer);
 uint32_t report_segment(const struct report_writer *writer);
 uint64_t report_file_bytes(const struct report_writer *writer);
 /*
@@ -43,6 +45,16 @@ uint32_t report_stack_id(struct report_writer *writer, const uint32_t *frame_ids
 /* The same frames, called from stack @caller. */
 uint32_t report_stack_extend(struct report_writer *writer, uint32_t caller,
 			     const uint32_t *frame_ids, size_t count);
+/* Takes a stack apart: gives its innermost frame's id, and returns the stack of its callers. */
+uint32_t report_stack_caller(const struct report_writer *writer, uint32_t stack,
+			     uint32_t *frame_id);
+/* Its strings are never NULL, and last as long as the id. */
+struct frame report_frame(const struct report_writer *writer, uint32_t frame_id);
+
+/* Hears where a thread was at @time_ns, from each sample and wait that is written. */
+typedef void stack_listener(void *context, const struct thread *thread, uint64_t time_ns,
+			    uint32_t stack);
+void report_on_stack(struct report_writer *writer, stack_listener *listener, void *context);
 
 /* Records describe their process themselves; this corrects one that may have no more of them. */
 void report_write_process(struct report_writer *writer, const struct process *process);

@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: MIT
+"""xsys watch dumps a hung job once and in time, and a healthy one never."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from harness import CONDA, WORKLOADS, folded, read_line, wait_until, workload
+from jobs import LOCAL_MPI, rank_environment, ring
+from watching import Watch
+
+TIMEOUT_S = 2
+QUICK = f"--hang-timeout={TIMEOUT_S}"
+# The promise is 3 s; tools/bench holds xsys to that on a machine that is not loaded.
+LATE_S = 10
+
+
+def stays_quiet(watch):
+    time.sleep(2 * TIMEOUT_S + 0.5)
+    assert "Hang" not in watch.log and not watch.dumps()
+
+
+@pytest.mark.parametrize("mode, types", [("spin", "cpu"), ("poll", "memory")])
+def test_a_job_that_lives_in_collectives_alarms_only_when_it_stays(spawn, mode, types):
+    rank = spawn(workload("unprobed_rank.c"), mode, env=rank_environment(0, 1))
+    idle = spawn(sys.executable, "-c", "import threading; threading.Event().wait()")
+    read_line(rank.stdout)
+    watch = Watch(spawn, QUICK, f"-r={types}", '--on-hang=echo "$XSYS_DUMP" >>hooked')
+    stays_quiet(watch)
+
+    Path("hang").touch()
+    start = time.time()
+    dump, trigger, stacks = watch.await_dump()
+    assert TIMEOUT_S - 1 < trigger["time_s"] - start < TIMEOUT_S + LATE_S
+    (stalled,) = trigger["stalled_threads"]
+    assert (stalled["pid"], stalled["rank"], stalled["call"]) == (rank.pid, 0, "MPI_Allreduce")
+    assert rank.pid in [process["pid"] for process in stacks["processes"]] and idle.poll() is None
+    if types == "cpu":
+        assert folded(dump / "profile.xsysrep", f"--to=@{start:.3f}", f"--pid={rank.pid}")
+
+    time.sleep(TIMEOUT_S + 0.5)
+    assert Path("hooked").read_text() == f"{dump}\n" and watch.dumps() == [dump]
+    os.unlink("hang")
+    watch.expect("the hang is over")
+    if mode == "poll":
+        Path("hang").touch()
+        watch.await_dump(2)
+
+
+def test_a_lock_cycle_that_was_there_before(spawn):
+    cycle = spawn(workload("lock_cycle.c"), 3)
+    tids = {int(read_line(cycle.stdout)) for _ in range(3)}
+    watch = Watch(spawn, "--hang-timeout=1", f"--pid={cycle.pid}",
+                  "--on-hang=echo $XSYS_SUSPECT_PIDS >suspects.new; mv suspects.new suspects")
+    _, trigger, stacks = watch.await_dump()
+    assert [set(found) for found in stacks["diagnosis"]["deadlocks"]] == [tids]
+    assert {row["kind"] for row in trigger["stalled_threads"]} == {"mutex"}
+    assert wait_until(Path("suspects").exists) and Path("suspects").read_text() == f"{cycle.pid}\n"
+
+
+def test_a_long_wait_for_a_mutex_is_no_hang(spawn):
+    job = spawn(sys.executable, "-c", """if True:
+        import ctypes, threading
+        lock, mutex = ctypes.CDLL(None).pthread_mutex_lock, ctypes.create_string_buffer(64)
+        lock(mutex)
+        threading.Thread(target=lock, args=[mutex]).start()
+        input()""")
+    stays_quiet(Watch(spawn, "--hang-timeout=1", f"--pid={job.pid}"))
+
+
+def test_uninterruptible_sleep(spawn):
+    # posix_spawn waits in state D until its child has opened the pipe.
+    os.mkfifo("pipe")
+    job = spawn(sys.executable, "-c", "import os; os.posix_spawn('/bin/true', ['true'], {}, "
+                "file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', os.O_RDONLY, 0)])")
+    watch = Watch(spawn, "--hang-timeout=1", f"--tree={job.pid}")
+    (stalled,) = watch.await_dump()[1]["stalled_threads"]
+    assert (stalled["pid"], stalled["kind"]) == (job.pid, "uninterruptible")
+
+
+@pytest.mark.full
+def test_gloo_job(spawn, job):
+    torchrun = job(CONDA / "torch/bin/torchrun", "--nproc-per-node=3", "--master-addr=127.0.0.1",
+                   WORKLOADS / "gloo_job.py")
+    assert read_line(torchrun.stdout) == "training"
+    watch = Watch(spawn, QUICK)
+    stays_quiet(watch)
+    Path("hang").write_text("2")
+    assert read_line(torchrun.stdout) == "stuck"
+    start = time.time()
+    _, trigger, stacks = watch.await_dump()
+    assert trigger["time_s"] - start < TIMEOUT_S + LATE_S
+    assert stacks["diagnosis"]["suspect_ranks"] == [2]
+    assert {row["rank"] for row in trigger["stalled_threads"]} <= {0, 1}
+
+
+@pytest.mark.full
+def test_mpi_ring(spawn, job):
+    healthy, hung = (job(*LOCAL_MPI, "-n", 3, ring(), *stalled) for stalled in ([], [1]))
+    read_line(healthy.stdout)
+    read_line(hung.stdout)
+    watch = Watch(spawn, QUICK)
+    _, _, stacks = watch.await_dump()
+    assert stacks["diagnosis"]["suspect_ranks"] == [1]
+    time.sleep(TIMEOUT_S + 1)
+    assert len(watch.dumps()) == 1

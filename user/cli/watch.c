@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+/* "xsys watch": the continuous mode. */
+#include "watch/watch.h"
+
+#include <malloc.h>
+#include <signal.h>
+
+#include "base/log.h"
+#include "base/supervisor.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/collect_options.h"
+#include "cli/commands.h"
+#include "cli/kernel_options.h"
+#include "cli/signals.h"
+#include "watch/hangs.h"
+#include "watch/signal_probe.h"
+
+#define DEFAULT_HZ 19
+#define DEFAULT_INTERVAL_NS (2 * NS_PER_S)
+#define DAY_NS (86400 * NS_PER_S)
+
+struct daemon {
+	struct collect_arguments arguments;
+	struct watch watch;
+	int signal_fd;
+	bool interrupted;
+};
+
+static int set_signals(const struct cli_value *value)
+{
+	char *rest = value->text;
+
+	for (const char *item; (item = text_next_item(&rest));) {
+		int signal = signal_parse(value->spelling, item);
+
+		if (signal < 0)
+			return signal;
+		*(uint64_t *)value->field |= UINT64_C(1) << (signal - 1);
+	}
+	return 0;
+}
+
+#define FIELD(name) offsetof(struct daemon, name)
+
+static const struct cli_option options[] = {
+	{ 0, "output", "DIR", "For the rolling reports and the dumps; xsys_watch", cli_set_text,
+	  FIELD(watch.store.directory) },
+	{ 0, "rotate", "TIME", "Begin a new report this often; 10m", cli_set_duration,
+	  FIELD(watch.store.rotate_ns), NS_PER_S, 30 * DAY_NS },
+	{ 0, "max-disk", "SIZE", "Remove the oldest reports and dumps to stay within this; 1G",
+	  cli_set_size, FIELD(watch.store.max_bytes), 64 << 10 },
+	{ 0, "hang-timeout", "TIME", "Dump a job that has been stuck for this long; 300s",
+	  cli_set_duration, FIELD(watch.settings.hang_timeout_ns), NS_PER_S, 30 * DAY_NS },
+	{ 0, "on-hang", "COMMAND", "Then run this in a shell, with the dump's path in $XSYS_DUMP",
+	  cli_set_text, FIELD(watch.settings.on_hang) },
+	{ 0, "on-signal", "LIST", "Dump all targets when one gets such a signal, as in USR1,SEGV",
+	  set_signals, FIELD(watch.settings.signals) },
+	{ 0, "window", "TIME", "Signals within this time of the first share its dump; 500ms",
+	  cli_set_duration, FIELD(watch.settings.window_ns), 10 * NS_PER_MS, 3600 * NS_PER_S },
+	{},
+};
+
+/* A cgroup or a match fills again with the next job. */
+static bool is_over(struct session *session)
+{
+	const struct selection *selection = &session->settings->selection;
+
+	return session_targets_ended(session) && !selection->cgroup && !selection->match;
+}
+
+static void on_pulse(void *context)
+{
+	struct watch *watch = context;
+
+	store_maintain(&watch->store, watch->session.report);
+	errands_maintain(&watch->errands);
+	if (is_over(&watch->session))
+		loop_stop(watch->session.loop);
+}
+
+static void on_signal(void *context)
+{
+	struct daemon *daemon = context;
+
+	for (int signal; (signal = signals_read(daemon->signal_fd));)
+		daemon->interrupted |= signal != SIGCHLD;
+	if (daemon->interrupted)
+		loop_stop(daemon->watch.session.loop);
+}
+
+static void on_duration_end(void *loop)
+{
+	loop_stop(loop);
+}
+
+static int open_parts(struct daemon *daemon)
+{
+	struct watch *watch = &daemon->watch;
+	int err = session_open(&watch->session, &daemon->arguments.settings);
+
+	if (err)
+		return err;
+	watch->errands.loop = watch->session.loop;
+	daemon->signal_fd = signals_open();
+	return MIN(daemon->signal_fd, 0)		?:
+		       store_open(&watch->store)	?:
+		       hangs_open(watch, &watch->hangs) ?:
+		       watch->settings.signals ? signal_probe_open(watch, &watch->signal_probe) :
+						 0;
+}
+
+static int collect(struct daemon *daemon)
+{
+	struct watch *watch = &daemon->watch;
+	struct session *session = &watch->session;
+	const struct collect_settings *settings = session->settings;
+	AUTO_FREE char *targets = settings->command ? xstrdup(settings->command[0]) :
+						      selection_describe(&settings->selection);
+
+	malloc_trim(0);
+	session->outlives_write_errors = true;
+	session->on_pulse = on_pulse;
+	session->pulse_context = watch;
+
+	int err = session_start(session, watch->store.fd);
+
+	if (err)
+		return err;
+	log_info("watching %s; reports and dumps go to %s, within %s", targets, watch->store.path,
+		 format_size(watch->store.max_bytes).text);
+	loop_watch(session->loop, daemon->signal_fd, on_signal, daemon);
+	if (settings->duration_ns)
+		loop_timer_set(loop_timer_new(session->loop, on_duration_end, session->loop),
+			       clock_now_ns() + settings->duration_ns, 0);
+	loop_run(session->loop);
+	err = session_stop(session);
+	if (err)
+		log_warning("the last report is cut short: %s", strerror(-err));
+	/* The signal that ended the last target still gets its dump. */
+	signal_probe_flush(watch->signal_probe);
+	return 0;
+}
+
+static int run_watch(void *context)
+{
+	struct daemon *daemon = context;
+	struct watch *watch = &daemon->watch;
+	struct launch *launch = &watch->session.launch;
+	int err = open_parts(daemon) ?: collect(daemon);
+
+	errands_finish(&watch->errands);
+	if (launch->released && !launch_poll(launch))
+		log_info("%s (pid %d) is still running", launch->path, launch->pid);
+
+	int status = daemon->interrupted && launch->exit_status == 128 + SIGINT ?
+			     0 :
+			     launch->exit_status;
+
+	signal_probe_close(watch->signal_probe);
+	hangs_close(watch->hangs);
+	store_close(&watch->store);
+	session_close(&watch->session);
+	cleanup_close(&daemon->signal_fd);
+	return status ?: err ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int finish_arguments(struct daemon *daemon, const struct cli_operands *operands)
+{
+	struct collect_settings *settings = &daemon->arguments.settings;
+	struct watch *watch = &daemon->watch;
+
+	if (collect_arguments_finish(&daemon->arguments, operands, DEFAULT_HZ))
+		return -EINVAL;
+	if (watch->settings.window_ns && !watch->settings.signals)
+		return log_fail(-EINVAL, "--window is the time that signals share a dump in; add "
+					 "--on-signal=LIST");
+	if (!settings->interval_is_explicit)
+		settings->interval_ns = DEFAULT_INTERVAL_NS;
+	watch->store.directory = watch->store.directory ?: "xsys_watch";
+	watch->store.rotate_ns = watch->store.rotate_ns ?: 600 * NS_PER_S;
+	watch->store.max_bytes = watch->store.max_bytes ?: 1 << 30;
+	watch->settings.hang_timeout_ns = watch->settings.hang_timeout_ns ?: 300 * NS_PER_S;
+	watch->settings.window_ns = watch->settings.window_ns ?: 500 * NS_PER_MS;
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	struct daemon daemon = { .watch.store = STORE_INIT, .signal_fd = -1 };
+	const struct cli_group groups[] = {
+		{ options, &daemon },
+		{ collect_options, &daemon.arguments },
+		{ selection_options, &daemon.arguments.settings.selection },
+		{ kernel_options },
+	};
+	struct cli_operands operands;
+	int status = EXIT_USAGE;
+
+	if (!cli_parse(&watch_command, groups, ARRAY_SIZE(groups), argv, &operands))
+		status = operands.exit_status;
+	else if (!finish_arguments(&daemon, &operands))
+		status = supervise(run_watch, &daemon);
+	collect_arguments_free(&daemon.arguments);
+	return status;
+}
+
+const struct cli_command watch_command = {
+	.name = "watch",
+	.summary = "Profile continuously, and dump a job when it hangs or gets a signal",
+	.usage = "[options] [target] [[--] COMMAND ARG...]",
+	.examples = "watch --output=/var/lib/xsys --max-disk=2G\n"
+		    "watch --hang-timeout=2m --on-hang='cat $XSYS_DUMP/stacks.txt' torchrun "
+		    "train.py\n"
+		    "watch --on-signal=USR1,SEGV --match=train.py",
+	.takes_command = true,
+	.run = run,
+};

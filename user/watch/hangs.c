@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: MIT
+#include "watch/hangs.h"
+
+#include "base/log.h"
+#include "base/quota.h"
+#include "base/units.h"
+#include "watch/stalls.h"
+#include "watch/trigger.h"
+
+#define MAX_ANCESTORS 32
+#define LABEL_BIT (UINT64_C(1) << 63)
+
+struct episode {
+	uint64_t survey; /* the last that found it */
+	bool is_certain, is_dumped;
+};
+
+struct hangs {
+	struct watch *watch;
+	struct stalls *stalls;
+	struct map episodes; /* by job */
+	uint64_t surveys, total;
+	struct quota quota;
+	uint64_t dumping_job; /* or 0 */
+	pid_list dumping_tids;
+};
+
+/* The job's label, or else its launcher. Never 0. */
+static uint64_t job_of(const struct hangs *hangs, const struct process *process)
+{
+	const struct session *session = &hangs->watch->session;
+	const struct collect_settings *settings = session->settings;
+
+	if (settings->command || settings->selection.pids.len || settings->selection.trees.len ||
+	    settings->selection.job)
+		return LABEL_BIT;
+	/* torchrun's default. */
+	if (*process->job && !streq(process->job, "none"))
+		return hash_bytes(process->job, strlen(process->job)) | LABEL_BIT;
+	for (int i = 0; i < MAX_ANCESTORS && process->rank != RANK_NONE; i++) {
+		const struct process *parent =
+			processes_find(session->processes, process->parent_pid);
+
+		if (!parent || parent->rank == RANK_NONE)
+			return process->parent_pid + 1;
+		process = parent;
+	}
+	return (process->parent_pid > 1 ? process->parent_pid : process->pid) + 1;
+}
+
+static uint64_t job_of_stall(const struct hangs *hangs, const struct stall *stall)
+{
+	return job_of(hangs, processes_get(hangs->watch->session.processes, &stall->identity));
+}
+
+static void record_event(struct hangs *hangs, const char *name)
+{
+	report_write_event(hangs->watch->session.report,
+			   &(struct event){ clock_now_ns(), .category = "hang", .name = name }, 0);
+}
+
+static void confirm(struct hangs *hangs, struct episode *episode)
+{
+	if (episode->is_certain)
+		return;
+	episode->is_certain = true;
+	hangs->total++;
+	record_event(hangs, "hang detected");
+}
+
+static void run_hook(struct hangs *hangs, json_t *result)
+{
+	const char *name = NULL, *ranks = "", *pids = "";
+	struct watch *watch = hangs->watch;
+
+	json_unpack(result, "{s?s s?s s?s}", "name", &name, "suspect_ranks", &ranks, "suspect_pids",
+		    &pids);
+
+	AUTO_FREE char *dump = name ? xasprintf("XSYS_DUMP=%s/%s", watch->store.path, name) :
+				      xstrdup("XSYS_DUMP=");
+	AUTO_FREE char *suspect_ranks = xasprintf("XSYS_SUSPECT_RANKS=%s", ranks);
+	AUTO_FREE char *suspect_pids = xasprintf("XSYS_SUSPECT_PIDS=%s", pids);
+
+	errands_run_command(&watch->errands, watch->settings.on_hang,
+			    (char *[]){ dump, suspect_ranks, suspect_pids, NULL });
+}
+
+static void on_dumped(void *context, json_t *result)
+{
+	struct hangs *hangs = context;
+	struct episode *episode = map_get_pointer(&hangs->episodes, hangs->dumping_job);
+
+	hangs->dumping_job = 0;
+	if (json_object_get(result, "refuted") || (!result && !episode->is_certain)) {
+		episode->is_dumped = false;
+		vec_foreach(tid, &hangs->dumping_tids)
+			stalls_excuse(hangs->stalls, *tid);
+		return;
+	}
+	confirm(hangs, episode);
+	if (hangs->watch->settings.on_hang)
+		run_hook(hangs, result);
+}
+
+static char *describe(const struct stall *stall, const struct process *process)
+{
+	AUTO_FREE char *who = process->rank == RANK_NONE ?
+				      xasprintf("%s (pid %u)", process->name, process->pid) :
+				      xasprintf("rank %d (pid %u)", process->rank, process->pid);
+
+	return xasprintf("Hang: thread %u of %s has been in %s for %s", stall->identity.tid, who,
+			 stall->kind == STALL_CALL  ? stall->call :
+			 stall->kind == STALL_MUTEX ? "a wait for a mutex" :
+						      "uninterruptible sleep",
+			 format_duration(clock_now_ns() - stall->since_ns).text);
+}
+
+static void list_stalls(struct hangs *hangs, uint64_t job, struct trigger *trigger)
+{
+	static const char *const kinds[] = { "call", "uninterruptible", "mutex" };
+	struct processes *processes = hangs->watch->session.processes;
+	const struct stall *first = NULL;
+	json_t *rows = json_array();
+
+	hangs->dumping_tids.len = 0;
+	vec_foreach(stall, &stalls_survey(hangs->stalls)->stalls) {
+		if (job_of_stall(hangs, stall) != job)
+			continue;
+
+		struct thread thread = processes_thread(processes, &stall->identity);
+		json_t *row = json_of_thread(&thread);
+
+		json_object_update_new(
+			row,
+			json_pack("{ss so sf}", "kind", kinds[stall->kind], "call",
+				  json_untrusted(stall->call), "stalled_s",
+				  (double)((clock_now_ns() - stall->since_ns) / NS_PER_MS) / 1000));
+		json_array_append_new(rows, row);
+		vec_push(&hangs->dumping_tids, thread.tid);
+		if (!first || stall->kind < first->kind)
+			first = stall;
+	}
+	json_object_set_new(trigger->details, "stalled_threads", rows);
+	trigger->reason = first ? describe(first, processes_get(processes, &first->identity)) :
+				  xstrdup("Hang");
+}
+
+static void dump_episode(struct hangs *hangs, uint64_t job, struct episode *episode)
+{
+	const struct processes *processes = hangs->watch->session.processes;
+	struct trigger trigger = {
+		.watch = hangs->watch,
+		.kind = TRIGGER_HANG,
+		.details = json_object(),
+		.needs_lock_cycle = !episode->is_certain,
+		.done = on_dumped,
+		.context = hangs,
+	};
+
+	vec_foreach(pid, hangs_pids(hangs)) {
+		const struct process *process = processes_find(processes, *pid);
+		const struct process *parent =
+			process ? processes_find(processes, process->parent_pid) : NULL;
+
+		if ((process && job_of(hangs, process) == job) ||
+		    (parent && job_of(hangs, parent) == job))
+			vec_push(&trigger.pids, *pid);
+	}
+	list_stalls(hangs, job, &trigger);
+	episode->is_dumped = true;
+	hangs->dumping_job = job;
+	trigger_fire(&trigger);
+}
+
+static bool drop_cleared(struct map_entry *entry, void *context)
+{
+	struct episode *episode = entry->pointer;
+	struct hangs *hangs = context;
+
+	if (episode->survey == hangs->surveys || entry->key == hangs->dumping_job)
+		return false;
+	if (episode->is_certain) {
+		log_info("the hang is over: the job has moved on, or ended");
+		record_event(hangs, "hang cleared");
+	}
+	free(episode);
+	return true;
+}
+
+static void on_survey(void *context)
+{
+	struct hangs *hangs = context;
+
+	hangs->surveys++;
+	vec_foreach(stall, &stalls_survey(hangs->stalls)->stalls) {
+		uint64_t job = job_of_stall(hangs, stall);
+		struct episode *episode = map_get_pointer(&hangs->episodes, job);
+
+		if (!episode)
+			map_set_pointer(&hangs->episodes, job,
+					episode = xcalloc(1, sizeof(*episode)));
+		episode->survey = hangs->surveys;
+		if (stall->kind != STALL_MUTEX)
+			confirm(hangs, episode);
+	}
+	map_remove_if(&hangs->episodes, drop_cleared, hangs);
+	map_foreach(entry, &hangs->episodes) {
+		struct episode *episode = entry->pointer;
+
+		if (!episode->is_dumped && !hangs->dumping_job && quota_take(&hangs->quota))
+			dump_episode(hangs, entry->key, episode);
+	}
+}
+
+int hangs_open(struct watch *watch, struct hangs **out)
+{
+	struct hangs *hangs = xmalloc(sizeof(*hangs));
+
+	*hangs = (struct hangs){ watch, .quota = { 10, 10 * NS_PER_S } };
+
+	int err = stalls_open(&watch->session, watch->settings.hang_timeout_ns, on_survey, hangs,
+			      &hangs->stalls);
+
+	if (err)
+		free(hangs);
+	else
+		*out = hangs;
+	return err;
+}
+
+void hangs_close(struct hangs *hangs)
+{
+	if (!hangs)
+		return;
+	stalls_close(hangs->stalls);
+	map_free_all(&hangs->episodes);
+	vec_free(&hangs->dumping_tids);
+	free(hangs);
+}
+
+const pid_list *hangs_pids(const struct hangs *hangs)
+{
+	return &stalls_survey(hangs->stalls)->pids;
+}
+
+bool hangs_affect(const struct hangs *hangs, const struct process *process)
+{
+	const struct episode *episode = map_get_pointer(&hangs->episodes, job_of(hangs, process));
+
+	return episode && episode->is_certain;
+}
+
+struct hang_totals hangs_totals(const struct hangs *hangs)
+{
+	struct hang_totals totals = { hangs->total };
+
+	map_foreach(entry, &hangs->episodes)
+		totals.ongoing += ((const struct episode *)entry->pointer)->is_certain;
+	return totals;
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: MIT
+/* Groups stalled threads into episodes, one per job, and dumps each once. */
+#pragma once
+
+#include "watch/watch.h"
+
+struct hangs;
+
+/* Before the session starts. Logs its failure. */
+int hangs_open(struct watch *watch, struct hangs **out);
+void hangs_close(struct hangs *hangs);
+
+/* The targets as of the last look. */
+const pid_list *hangs_pids(const struct hangs *hangs);
+/* Whether @process belongs to a job that hangs. */
+bool hangs_affect(const struct hangs *hangs, const struct process *process);
+
+struct hang_totals {
+	uint64_t episodes, ongoing;
+};
+struct hang_totals hangs_totals(const struct hangs *hangs);

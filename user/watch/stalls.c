@@ -1,0 +1,449 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A look at the kernel's records costs little, and settles the threads that sleep; a stack is read
+ * once per long sleep. Threads that poll or spin are followed by the profile's samples. Those
+ * could all miss a healthy job's brief exits from its collectives, so the last moments before an
+ * alarm are sampled far more densely.
+ */
+#include "watch/stalls.h"
+
+#include "base/log.h"
+#include "collect/dump/census.h"
+#include "collect/dump/waits.h"
+#include "kernel/perf.h"
+#include "scrutiny.skel.h"
+#include "watch/places.h"
+
+#define MIN_PAUSE_NS (200 * NS_PER_MS)
+#define USUAL_PAUSE_NS (2 * NS_PER_S)
+/* However many threads there are, looks take no more than this share of a core. */
+#define LOOK_COST_RATIO 2000
+/* Of one look; the other stacks wait for the next, so that the ring does not overflow. */
+#define MAX_READING_NS (200 * NS_PER_MS)
+#define SCRUTINY_NS (1500 * NS_PER_MS)
+#define SCRUTINY_PERIOD_NS (500 * NS_PER_US)
+#define MAX_SCRUTINY_CLOCKS 32
+
+struct tracked {
+	uint64_t birth, look;
+	uint64_t switches, sp, pc;
+	uint64_t blocked_since_ns; /* 0 while it runs */
+	uint64_t steady_since_ns; /* each look found it asleep with this @sp and @pc */
+	uint64_t read_ns; /* 0: not since it was last in a call */
+	uint64_t moved_ns; /* when it was last seen elsewhere */
+	struct place place;
+	uint64_t inside_since_ns,
+		inside_ns; /* first and last seen at @place; 0: it is in no call */
+	uint64_t scrutiny_since_ns;
+	int clock_fd;
+	bool sleep_is_read, never_polls, awaits_mutex;
+};
+
+struct stalls {
+	struct session *session;
+	uint64_t timeout_ns, scrutiny_ns;
+	loop_callback *on_survey;
+	void *context;
+
+	struct census census;
+	struct wait_reader waits;
+	struct places places;
+	struct scrutiny_bpf *bpf;
+	fd_list cpu_clocks;
+	struct loop_timer *timer;
+	struct map threads; /* by tid */
+	struct survey survey;
+	uint64_t looks, now_ns, next_ns;
+	unsigned int nr_clocks;
+};
+
+static void stop_clock(struct stalls *stalls, struct tracked *thread)
+{
+	stalls->nr_clocks -= thread->clock_fd >= 0;
+	cleanup_close(&thread->clock_fd);
+	thread->clock_fd = -1;
+}
+
+static void start_clock(struct stalls *stalls, struct tracked *thread, uint32_t tid)
+{
+	struct perf_event_attr clock = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_TASK_CLOCK,
+		.sample_period = SCRUTINY_PERIOD_NS,
+		.disabled = true,
+	};
+	AUTO_CLOSE int fd = perf_open(&clock, (pid_t)tid, -1);
+
+	if (fd < 0 || perf_run_program(fd, bpf_program__fd(stalls->bpf->progs.on_clock)))
+		return;
+	thread->clock_fd = take_fd(&fd);
+	stalls->nr_clocks++;
+}
+
+static void note_progress(struct stalls *stalls, struct tracked *thread, uint64_t time_ns)
+{
+	stop_clock(stalls, thread);
+	if (thread->inside_since_ns)
+		thread->read_ns = 0;
+	thread->inside_since_ns = thread->scrutiny_since_ns = 0;
+	thread->moved_ns = MAX(thread->moved_ns, time_ns);
+}
+
+static void observe(struct stalls *stalls, struct tracked *thread, bool is_main, uint64_t time_ns,
+		    uint32_t stack)
+{
+	struct place place = places_find(&stalls->places, stack);
+
+	if (time_ns < MAX(thread->inside_since_ns, thread->moved_ns))
+		return;
+	/* A library's service threads poll the device all the time. */
+	if (!place.comm || (place.comm == COMM_DEVICE && !is_main && !place.has_user_code)) {
+		if (!place.is_doubtful)
+			note_progress(stalls, thread, time_ns);
+		return;
+	}
+	if (thread->inside_since_ns && !place.is_doubtful && !thread->place.is_doubtful &&
+	    place.id != thread->place.id)
+		note_progress(stalls, thread, time_ns);
+	if (!thread->inside_since_ns || !place.is_doubtful)
+		thread->place = place;
+	thread->inside_since_ns = thread->inside_since_ns ?: time_ns;
+	thread->inside_ns = MAX(thread->inside_ns, time_ns);
+}
+
+static struct tracked *track(struct stalls *stalls, uint32_t tid, uint64_t birth)
+{
+	struct tracked *thread = map_get_pointer(&stalls->threads, tid);
+
+	if (thread && thread->birth == birth)
+		return thread;
+	if (thread)
+		stop_clock(stalls, thread);
+	else
+		map_set_pointer(&stalls->threads, tid, thread = xmalloc(sizeof(*thread)));
+	*thread = (struct tracked){ .birth = birth, .clock_fd = -1 };
+	return thread;
+}
+
+static void on_stack(void *context, const struct thread *thread, uint64_t time_ns, uint32_t stack)
+{
+	observe(context, track(context, thread->tid, thread->process->birth),
+		thread->tid == thread->process->pid, time_ns, stack);
+}
+
+static void on_scrutiny(void *context, const void *data, size_t size)
+{
+	const struct stack_record *record = data;
+	const struct task_identity *identity = &record->identity;
+	struct stalls *stalls = context;
+
+	observe(stalls, track(stalls, identity->tid, identity->birth),
+		identity->tid == identity->pid, record->time_ns,
+		stacks_resolve(stalls->session->stacks, record));
+}
+
+/* Returns whether its stack should be read. */
+static bool update(struct stalls *stalls, struct tracked *thread,
+		   const struct thread_record *record)
+{
+	const __u64 *registers = record->user.cursor.registers;
+	uint64_t now_ns = stalls->now_ns, half_ns = stalls->timeout_ns / 2;
+	bool sleeps = !record->on_cpu && (record->state == 'S' || record->state == 'D');
+
+	thread->look = stalls->looks;
+	if (!sleeps || record->switches != thread->switches || !thread->blocked_since_ns) {
+		uint64_t blocked_ns = record->blocked_ns < now_ns ? record->blocked_ns : 0;
+
+		thread->blocked_since_ns = sleeps ? now_ns - blocked_ns : 0;
+		/* Whoever stopped a thread knows that it does not move. */
+		if (thread->never_polls || (!sleeps && record->state != 'R' && !record->on_cpu))
+			note_progress(stalls, thread, thread->blocked_since_ns ?: now_ns);
+		thread->sleep_is_read = thread->never_polls = thread->awaits_mutex = false;
+	}
+	thread->switches = record->switches;
+	if (!sleeps)
+		return false;
+	if (thread->sp != registers[REGISTER_SP] || thread->pc != registers[REGISTER_PC]) {
+		thread->sp = registers[REGISTER_SP];
+		thread->pc = registers[REGISTER_PC];
+		thread->steady_since_ns = thread->blocked_since_ns;
+	}
+	/* In state D it may hold the lock that a reader of its memory needs. */
+	if (record->state == 'D' || thread->sleep_is_read)
+		return false;
+	return thread->inside_since_ns || now_ns - thread->blocked_since_ns >= half_ns ||
+	       now_ns - MAX(thread->steady_since_ns, thread->read_ns) >= half_ns;
+}
+
+static uint32_t keep_tid(void *context, const struct thread_record *asker, uint32_t ns_tid)
+{
+	return ns_tid;
+}
+
+static void read_thread(struct stalls *stalls, struct reading *reading,
+			const struct thread_record *record)
+{
+	struct tracked *thread = track(stalls, record->identity.tid, record->identity.birth);
+	struct wait_scene scene = { &reading->memory, reading->python.gil, keep_tid };
+	uint64_t moved_ns = thread->moved_ns;
+	struct thread_wait wait = {};
+
+	thread->read_ns = stalls->now_ns;
+	observe(stalls, thread, record->identity.tid == record->identity.pid, clock_now_ns(),
+		reading_resolve(stalls->session->stacks, reading, record));
+	wait_describe(&stalls->waits, &scene, record, &wait);
+	buffer_free(&wait.object);
+	thread->sleep_is_read = true;
+	thread->awaits_mutex = wait.owner_tid;
+	if (!thread->inside_since_ns)
+		return;
+	thread->never_polls = thread->place.never_polls || (starts_with(wait.syscall.text, "fute"
+											   "x") &&
+							    !(wait.flags & THREAD_WAIT_IS_TIMED));
+	if (thread->never_polls || thread->blocked_since_ns < thread->inside_since_ns)
+		thread->inside_since_ns = thread->blocked_since_ns;
+	if (!thread->never_polls && moved_ns == thread->moved_ns)
+		thread->inside_since_ns =
+			MIN(thread->inside_since_ns, MAX(thread->steady_since_ns, moved_ns));
+}
+
+static void look_again_at(struct stalls *stalls, uint64_t time_ns)
+{
+	stalls->next_ns = MIN(stalls->next_ns, time_ns);
+}
+
+static int compare_pids(const void *left, const void *right)
+{
+	const struct thread_record *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(a->identity.pid, b->identity.pid);
+}
+
+static void read_stacks(struct stalls *stalls, const struct thread_record *const *records,
+			size_t count)
+{
+	struct stacks *stacks = stalls->session->stacks;
+
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		struct reading reading;
+
+		if (first && clock_now_ns() - stalls->now_ns > MAX_READING_NS) {
+			look_again_at(stalls, clock_now_ns() + MIN_PAUSE_NS);
+			return;
+		}
+		while (end < count && !compare_pids(&records[first], &records[end]))
+			end++;
+		reading_take(stacks, records + first, end - first,
+			     spaces_get(stacks->spaces, records[first]->identity.pid,
+					clock_now_ns()),
+			     &reading);
+		for (size_t i = first; i < end; i++)
+			read_thread(stalls, &reading, records[i]);
+		reading_free(&reading);
+	}
+}
+
+static bool has_lasted(struct stalls *stalls, uint64_t since_ns, uint64_t duration_ns)
+{
+	if (since_ns + duration_ns <= stalls->now_ns)
+		return true;
+	look_again_at(stalls, since_ns + duration_ns);
+	return false;
+}
+
+static bool stays_in_call(struct stalls *stalls, struct tracked *thread, uint32_t tid)
+{
+	uint64_t prelude_ns = stalls->timeout_ns - stalls->scrutiny_ns;
+
+	if (!thread->inside_since_ns || !has_lasted(stalls, thread->inside_since_ns, prelude_ns))
+		return false;
+	if (thread->sleep_is_read && thread->blocked_since_ns + prelude_ns <= stalls->now_ns)
+		return has_lasted(stalls, thread->inside_since_ns, stalls->timeout_ns);
+	if (!thread->scrutiny_since_ns && stalls->nr_clocks < MAX_SCRUTINY_CLOCKS) {
+		thread->scrutiny_since_ns = stalls->now_ns;
+		start_clock(stalls, thread, tid);
+	}
+	if (!thread->scrutiny_since_ns ||
+	    !has_lasted(stalls, thread->scrutiny_since_ns, stalls->scrutiny_ns)) {
+		look_again_at(stalls, stalls->now_ns + MIN_PAUSE_NS);
+		return false;
+	}
+	stop_clock(stalls, thread);
+	/* It may have left for code that cannot be unwound. */
+	if (!thread->sleep_is_read &&
+	    thread->inside_ns + stalls->timeout_ns / 2 + stalls->scrutiny_ns < stalls->now_ns)
+		note_progress(stalls, thread, stalls->now_ns);
+	return thread->inside_since_ns &&
+	       (thread->sleep_is_read || thread->inside_ns >= thread->scrutiny_since_ns);
+}
+
+static void judge(struct stalls *stalls, const struct thread_record *record)
+{
+	struct tracked *thread = track(stalls, record->identity.tid, record->identity.birth);
+	struct stall stall = { record->identity, .since_ns = thread->blocked_since_ns };
+
+	if (stays_in_call(stalls, thread, record->identity.tid)) {
+		stall.since_ns = thread->inside_since_ns;
+		snprintf(stall.call, sizeof(stall.call), "%s", thread->place.operation);
+	} else if (stall.since_ns && (record->state == 'D' || thread->awaits_mutex) &&
+		   has_lasted(stalls, stall.since_ns, stalls->timeout_ns)) {
+		stall.kind = record->state == 'D' ? STALL_UNINTERRUPTIBLE : STALL_MUTEX;
+	} else {
+		return;
+	}
+	vec_push(&stalls->survey.stalls, stall);
+}
+
+static bool drop_ended(struct map_entry *entry, void *context)
+{
+	struct tracked *thread = entry->pointer;
+	struct stalls *stalls = context;
+
+	if (thread->look == stalls->looks)
+		return false;
+	stop_clock(stalls, thread);
+	free(thread);
+	return true;
+}
+
+static void survey_threads(struct stalls *stalls, const struct thread_record *records, size_t count)
+{
+	VEC(const struct thread_record *) unread = {};
+	struct map pids = {};
+
+	stalls->looks++;
+	stalls->survey.stalls.len = stalls->survey.pids.len = 0;
+	for (const struct thread_record *record = records; record < records + count; record++) {
+		const struct task_identity *identity = &record->identity;
+
+		if (identity->flags & TASK_IS_KERNEL)
+			continue;
+		if (!map_get(&pids, identity->pid)) {
+			map_set(&pids, identity->pid, true);
+			vec_push(&stalls->survey.pids,
+				 processes_get(stalls->session->processes, identity)->pid);
+		}
+		if (update(stalls, track(stalls, identity->tid, identity->birth), record) &&
+		    record->has_user_stack)
+			vec_push(&unread, record);
+	}
+	vec_sort(&unread, compare_pids);
+	read_stacks(stalls, unread.items, unread.len);
+	for (const struct thread_record *record = records; record < records + count; record++)
+		if (!(record->identity.flags & TASK_IS_KERNEL))
+			judge(stalls, record);
+	map_remove_if(&stalls->threads, drop_ended, stalls);
+	map_free(&pids);
+	vec_free(&unread);
+}
+
+static void look(void *context)
+{
+	struct stalls *stalls = context;
+	const struct thread_record *records;
+	size_t count;
+
+	ring_drain(stalls->session->ring);
+
+	uint64_t start_cpu_ns = clock_cpu_ns();
+	int err = census_take(&stalls->census, false, &records, &count);
+	uint64_t pause_ns = MAX(USUAL_PAUSE_NS, (clock_cpu_ns() - start_cpu_ns) * LOOK_COST_RATIO);
+
+	stalls->now_ns = clock_now_ns();
+	stalls->next_ns = stalls->now_ns + MAX(MIN(pause_ns, stalls->timeout_ns / 8), MIN_PAUSE_NS);
+	if (!err)
+		survey_threads(stalls, records, count);
+	loop_timer_set(stalls->timer, MAX(stalls->next_ns, stalls->now_ns + MIN_PAUSE_NS / 2), 0);
+	stalls->on_survey(stalls->context);
+}
+
+/* Without the profile's samples, a thread that spins would never be seen. */
+static int sample_all_cpus(struct stalls *stalls)
+{
+	struct perf_event_attr clock = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = NS_PER_S / 7,
+		.disabled = true,
+		.exclude_idle = true,
+	};
+	int err = perf_open_on_cpus(&clock, &stalls->cpu_clocks);
+
+	vec_foreach(fd, &stalls->cpu_clocks)
+		err = err ?: perf_run_program(*fd, bpf_program__fd(stalls->bpf->progs.on_clock));
+	return err;
+}
+
+static int load(struct stalls *stalls)
+{
+	struct session *session = stalls->session;
+
+	stalls->bpf = PROGRAMS_OPEN(&session->programs, scrutiny);
+	if (!stalls->bpf)
+		return -errno;
+	return programs_load(&session->programs, stalls->bpf->skeleton) ?:
+		       session_use_stacks(session)			?:
+		       census_open(&stalls->census, &session->programs) ?:
+		       session->types & TYPE_BIT(COLLECT_CPU)		? 0 :
+									  sample_all_cpus(stalls);
+}
+
+int stalls_open(struct session *session, uint64_t timeout_ns, loop_callback *on_survey,
+		void *context, struct stalls **out)
+{
+	struct stalls *stalls = xmalloc(sizeof(*stalls));
+
+	*stalls = (struct stalls){ session,
+				   timeout_ns,
+				   MIN(SCRUTINY_NS, timeout_ns / 2),
+				   on_survey,
+				   context,
+				   .waits.programs = &session->programs,
+				   .places.report = session->report };
+
+	int err = load(stalls);
+
+	if (err) {
+		stalls_close(stalls);
+		return log_fail(err,
+				"cannot watch for hangs: %s; 'xsys status' says what is missing",
+				strerror(-err));
+	}
+	ring_subscribe(session->ring, RING_SCRUTINY, on_scrutiny, stalls);
+	report_on_stack(session->report, on_stack, stalls);
+	stalls->timer = loop_timer_new(session->loop, look, stalls);
+	loop_timer_set(stalls->timer, clock_now_ns(), 0);
+	*out = stalls;
+	return 0;
+}
+
+void stalls_close(struct stalls *stalls)
+{
+	if (!stalls)
+		return;
+	report_on_stack(stalls->session->report, NULL, NULL);
+	map_foreach(entry, &stalls->threads)
+		stop_clock(stalls, entry->pointer);
+	map_free_all(&stalls->threads);
+	fd_list_close(&stalls->cpu_clocks);
+	scrutiny_bpf__destroy(stalls->bpf);
+	census_close(&stalls->census);
+	wait_reader_free(&stalls->waits);
+	places_free(&stalls->places);
+	vec_free(&stalls->survey.stalls);
+	vec_free(&stalls->survey.pids);
+	free(stalls);
+}
+
+const struct survey *stalls_survey(const struct stalls *stalls)
+{
+	return &stalls->survey;
+}
+
+void stalls_excuse(struct stalls *stalls, uint32_t tid)
+{
+	struct tracked *thread = map_get_pointer(&stalls->threads, tid);
+
+	if (thread)
+		thread->awaits_mutex = false;
+}

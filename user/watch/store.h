@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+/* The directory of a watch: rolling reports, and dumps, within a budget. */
+#pragma once
+
+#include "report/writer.h"
+#include "base/vec.h"
+
+/* A directory with this file is the watch's own, to count and to remove. */
+#define STORE_MARK ".xsys-watch"
+
+struct store {
+	/* Set these, and the rest by STORE_INIT. */
+	const char *directory;
+	uint64_t rotate_ns, max_bytes;
+
+	char *path; /* absolute */
+	int directory_fd, fd;
+	char *name; /* of the file being written */
+	uint64_t opened_ns;
+	uint64_t closed_bytes; /* of all but that file */
+	uint64_t freed_bytes; /* given up to a full disk, and not yet used again */
+	uint64_t rotations, write_errors;
+	uint64_t failing_since_ns, failed_ns;
+};
+
+#define STORE_INIT                           \
+	{                                    \
+		.directory_fd = -1, .fd = -1 \
+	}
+
+/* Lock the directory, and make the first file. Logs its failure. Close it in any case. */
+int store_open(struct store *store);
+void store_close(struct store *store);
+/* Call it often: goes on to a new file when this one is old or large, or cannot be written. */
+void store_maintain(struct store *store, struct report_writer *report);
+/* Count anew, and remove the oldest until the rest fits. */
+void store_prune(struct store *store);
+
+/* Make @directory the watch's own. Logs its failure. */
+int store_mark(const char *directory);
+/* Copy the reports in @directory to @fd, from wall-clock @since_ns, or somewhat before, on. */
+int store_copy_since(const char *directory, uint64_t since_ns, int fd);

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: MIT
+#include "watch/trigger.h"
+
+#include "base/log.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "cli/dumps.h"
+#include "render/json.h"
+#include "report/format.h"
+#include "watch/trigger_text.h"
+
+#define PRECEDING_NS (60 * NS_PER_S)
+
+const char *const trigger_names[NR_TRIGGER_KINDS] = { "hang", "signal", "request" };
+
+json_t *json_untrusted(const char *text)
+{
+	AUTO_FREE char *copy = xstrdup(text ?: "");
+
+	text_make_utf8(copy, strlen(copy));
+	return json_text_or_null(copy);
+}
+
+json_t *json_of_thread(const struct thread *thread)
+{
+	const struct process *process = thread->process;
+
+	return json_pack("{sI so so sI}", "pid", (json_int_t)process->pid, "name",
+			 json_untrusted(process->name), "rank",
+			 process->rank == RANK_NONE ? json_null() : json_integer(process->rank),
+			 "tid", (json_int_t)thread->tid);
+}
+
+static int write_account(const json_t *account, const char *directory, bool as_text)
+{
+	AUTO_FREE char *path = xasprintf("%s/trigger.%s", directory, as_text ? "txt" : "json");
+	FILE *out;
+	int err = output_open(path, false, &out);
+
+	if (err)
+		return err;
+	if (as_text)
+		trigger_print(out, account);
+	else
+		json_print(out, json_incref((json_t *)account));
+	return output_close(out, path);
+}
+
+static int write_profile(const struct store *store, const char *directory, uint64_t wall_ns)
+{
+	AUTO_FREE char *path = xasprintf("%s/profile" REPORT_SUFFIX, directory);
+	AUTO_CLOSE int fd = -1;
+	int err = output_create(path, false, &fd);
+
+	if (!err && (err = store_copy_since(store->path, wall_ns - PRECEDING_NS, fd)))
+		log_error("cannot write %s: %s", path, strerror(-err));
+	return err;
+}
+
+static char *save(const struct trigger *trigger, const struct findings *findings, uint64_t wall_ns)
+{
+	const struct store *store = &trigger->watch->store;
+	json_auto_t *account = json_pack("{si ss sf so so}", "schema", 1, "trigger",
+					 trigger_names[trigger->kind], "time_s",
+					 (double)(wall_ns / NS_PER_MS) / 1000, "reason",
+					 json_untrusted(trigger->reason), "diagnosis",
+					 json_untrusted(findings->diagnosis.headline));
+	AUTO_FREE char *unfinished = NULL;
+	char *path = NULL;
+
+	json_object_update(account, trigger->details);
+	if (output_make_result_directory(store->path, "dump", ".partial", &unfinished))
+		return NULL;
+
+	int err = store_mark(unfinished)				    ?:
+			  write_account(account, unfinished, false)	    ?:
+			  write_account(account, unfinished, true)	    ?:
+			  dumps_fill_directory(findings, unfinished, false) ?:
+			  write_profile(store, unfinished, wall_ns);
+
+	if (err)
+		log_warning("what could be written is in %s", unfinished);
+	else
+		dumps_publish_directory(unfinished, store->path, &path);
+	return path;
+}
+
+static json_t *suspects_text(const struct findings *findings,
+			     void (*name)(const struct snapshot *, const id_ranges *, id_ranges *))
+{
+	AUTO_BUFFER struct buffer text = {};
+	id_ranges ids = {};
+
+	name(&findings->snapshot, &findings->diagnosis.suspects, &ids);
+	members_foreach(id, &ids)
+		buffer_printf(&text, "%s%u", text.len ? " " : "", id);
+	vec_free(&ids);
+	return json_string(buffer_text(&text));
+}
+
+static json_t *take_dump(void *context)
+{
+	const struct trigger *trigger = context;
+	AUTO(memory_report_close) struct memory_report report = MEMORY_REPORT_INIT;
+	const struct findings *findings = &report.findings;
+	uint64_t wall_ns = clock_wall_ns();
+	struct dump_plan plan = {
+		.settings.attachments = true,
+		.timeout_ns = DEFAULT_DUMP_TIMEOUT_NS,
+		.trigger = trigger->reason,
+		.prepare = trigger->prepare,
+		.context = trigger->context,
+	};
+
+	if (dumps_take(&plan, &trigger->pids, &report))
+		return NULL;
+	if (trigger->needs_lock_cycle && !findings->diagnosis.deadlocks.len)
+		return json_pack("{sb}", "refuted", true);
+
+	AUTO_FREE char *path = save(trigger, findings, wall_ns);
+
+	/* Only the name, since the rest need not be UTF-8. */
+	return json_pack("{ss* so so so}", "name", path ? path_basename(path) : NULL, "headline",
+			 json_untrusted(findings->diagnosis.headline), "suspect_ranks",
+			 suspects_text(findings, snapshot_ranks), "suspect_pids",
+			 suspects_text(findings, snapshot_pids));
+}
+
+static void on_done(void *context, json_t *result)
+{
+	AUTO_FREE struct trigger *trigger = context;
+	struct watch *watch = trigger->watch;
+	const char *name = json_string_value(json_object_get(result, "name"));
+	const char *headline = json_string_value(json_object_get(result, "headline"));
+
+	if (!json_object_get(result, "refuted")) {
+		++*(name ? &watch->dumps[trigger->kind] : &watch->failed_dumps);
+		log_warning("%s.%s%s%s %s%s%s%s", trigger->reason, headline ? " " : "",
+			    headline ?: "", headline ? "." : "",
+			    name ? "See " : "The dump could not be saved",
+			    name ? watch->store.path : "", name ? "/" : "", name ?: "");
+		store_prune(&watch->store);
+	}
+	trigger->done(trigger->context, result);
+	json_decref(trigger->details);
+	free(trigger->reason);
+	vec_free(&trigger->pids);
+}
+
+void trigger_fire(const struct trigger *trigger)
+{
+	struct watch *watch = trigger->watch;
+
+	/* The dump copies the profile from its file. */
+	report_flush(watch->session.report);
+	errands_start(&watch->errands, take_dump, on_done, xmemdup(trigger, sizeof(*trigger)));
+}

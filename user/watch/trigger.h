@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+/* Takes the dump that a hang or a signal calls for, while collection goes on. */
+#pragma once
+
+#include "watch/watch.h"
+
+struct trigger {
+	struct watch *watch;
+	enum trigger_kind kind;
+	char *reason;
+	json_t *details; /* an object, which trigger.json extends */
+	pid_list pids;
+	bool needs_lock_cycle; /* without one, nothing is saved */
+	/* As in struct dump_plan; may be NULL. */
+	void (*prepare)(void *context, struct report_writer *writer);
+	/*
+	 * Gets the directory's "name" (unless it could not be saved), "headline", "suspect_ranks"
+	 * and "suspect_pids" as texts; or only "refuted"; or NULL.
+	 */
+	errand_done *done;
+	void *context;
+};
+
+/* Takes over what @trigger owns. The dump sees all memory as it is now. */
+void trigger_fire(const struct trigger *trigger);
+
+/* Any bytes, made valid for JSON; null for NULL or "". */
+json_t *json_untrusted(const char *text);
+/* A new object with the process's "pid", "name" and "rank", and the thread's "tid". */
+json_t *json_of_thread(const struct thread *thread);

@@ -6,7 +6,9 @@ and node3 lacks one of its libraries too. Nothing in here can reach, or be reach
 """
 
 import contextlib
+import ctypes
 import re
+import secrets
 import shlex
 import shutil
 import subprocess
@@ -19,6 +21,24 @@ NETWORK = "192.0.2"
 ADDRESSES = {name: f"{NETWORK}.{n}" for n, name in enumerate(["login", *NODES], 1)}
 SKEW_S = 90
 USER = "operator"
+PASSWORD = secrets.token_hex()
+
+SSH_CONFIG = """
+Host far
+    HostName node2
+    ProxyJump node1
+    User {user}
+Host guarded
+    HostName node1
+    User {user}
+    PubkeyAuthentication no
+    BatchMode no
+Host *
+    IdentityFile {home}/key
+    GlobalKnownHostsFile {home}/known_hosts
+    KexAlgorithms curve25519-sha256
+    BatchMode yes
+"""
 
 SLURM_CONF = """
 ClusterName=test
@@ -36,6 +56,12 @@ ReturnToService=2
 NodeName=node[1-3] CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
+
+
+def hashed(password):
+    crypt = ctypes.CDLL("libcrypt.so.1").crypt
+    crypt.restype = ctypes.c_char_p
+    return crypt(password.encode(), b"$6$salt").decode()
 
 
 class Cluster:
@@ -71,10 +97,9 @@ class Cluster:
             "hosts": "".join(f"{address} {name}\n" for name, address in addresses.items()),
             "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
             "passwd": f"root:*:0:0::{home}:/bin/sh\nsshd:*:99:99::/run/sshd:/bin/false\n"
-                      f"{USER}:*:1234:1234::/:/bin/sh\n",
+                      f"{USER}:{hashed(PASSWORD)}:1234:1234::/:/bin/sh\n",
             "sudoers": f"{USER} ALL=(ALL) NOPASSWD: ALL\n",
-            "ssh/ssh_config": f"IdentityFile {home}/key\nGlobalKnownHostsFile {home}/known_hosts\n"
-                              "BatchMode yes\nKexAlgorithms curve25519-sha256\n",
+            "ssh/ssh_config": SSH_CONFIG.format(home=home, user=USER),
         }
         for name, text in files.items():
             (home / Path(name).name).write_text(text)

@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -11,8 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster import NETWORK, NODES, SKEW_S, USER, Cluster
-from harness import XSYS, read_line, run, stats, wait_until
+from cluster import NETWORK, NODES, PASSWORD, SKEW_S, USER, Cluster
+from harness import XSYS, read_line, run, stats, wait_until, xsys
 from jobs import MPIRUN, SCREEN_LINES, rank_of, ring, saved_dump
 
 ALL = "--hosts=node[1-3]"
@@ -139,6 +140,31 @@ def test_sudo(cluster, sleepers):
     host = f"--hosts={USER}@node1"
     assert "privileges" in cluster.xsys("stack", host, sleepers, status=1).stderr
     assert hosts_of(dump(cluster, host, "--sudo", sleepers)) == ["node1"]
+
+
+def test_jump_host_and_password(cluster, sleepers):
+    keyboard, terminal = os.openpty()
+    command = [*cluster.on("login"), "setsid", "--ctty", "--wait", XSYS, "stack", "--format=json",
+               "--hosts=far,guarded", "--sudo", "--timeout=60", sleepers]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as origin:
+        assert select.select([keyboard], [], [], 60)[0]
+        wait_until(lambda: b"password" in os.read(keyboard, 1000))
+        os.write(keyboard, f"{PASSWORD}\n".encode())
+        assert hosts_of(json.load(origin.stdout)) == ["node1", "node2"]
+    os.close(keyboard)
+    os.close(terminal)
+
+
+@pytest.mark.full
+def test_profile_keeps_what_a_host_sent_before_it_was_cut_off(cluster, sleepers, spawn):
+    origin = spawn(*cluster.on("login"), XSYS, "profile", "--host=node1", "-r=os", "-o", "remote",
+                   sleepers)
+    wait_until(lambda: "sleep" in xsys("stats", "remote", status=None).stdout)
+    with cluster.cut_off("node1"):
+        assert origin.wait(60) == 3
+    assert origin.stdout.read().startswith("Missing or cut short: node1 (fell silent")
+    assert [process["name"] for process in stats("remote")["process"]] == ["sleep"]
+    wait_until(lambda: cluster.shell("node1", "pgrep -x xsys", status=None).returncode, 90)
 
 
 def test_arguments_survive_and_the_status_comes_back(cluster):

@@ -150,11 +150,12 @@ static void test_an_autograd_thread_may_wait_for_the_device(void **state)
 	for (int rank = 0; rank < 4; rank++) {
 		scene_rank(scene, rank,
 			   (struct pose){ PYTHON_MAIN CONDITION, .blocked_ms = LONG_MS });
-		scene_thread(scene,
-			     (struct pose){ rank == 3 ? "ncclProxyProgress" LIBTORCH ";cudaMemcp"
-										     "y" LIBC :
-							"thread_main" LIBTORCH ";cudaMemcpy" LIBC,
-					    1, .state = 'R' });
+		scene_thread(scene, (struct pose){ rank == 3 ? "ncclProxyProgress" LIBTORCH ";cudaM"
+											    "emcp"
+							       "y" LIBC :
+							       "thread_main" LIBTORCH ";cudaMemcp"
+										      "y" LIBC,
+						   1, .state = 'R' });
 	}
 	assert_suspects("3");
 }
@@ -170,6 +171,7 @@ static void test_a_spinning_rank_is_watched_first(void **state)
 	assert_suspects("3");
 	assert_false(diagnosis->unsettled);
 	assert_says("in all 3 looks, over 1.2 s");
+	assert_says("slowest in every step");
 }
 
 static void test_progress_acquits(void **state)

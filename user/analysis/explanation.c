@@ -411,6 +411,23 @@ static void describe_suspect(struct story *story, const struct dumped_process *p
 	}
 }
 
+/* Ranks that spin show no sign of having completed a call. */
+static bool rests_on_looks_alone(const struct story *story, const struct operations *operations)
+{
+	for (size_t i = 0; i < operations->count; i++)
+		if (!operations->list[i].spinning)
+			return false;
+	members_foreach(index, &story->diagnosis->suspects) {
+		const struct standing *standing = &story->diagnosis->standings[index];
+
+		if (standing->stance != STANCE_OUTSIDE ||
+		    standing->thread->motion <= MOTION_STUCK ||
+		    look_blocked_ns(standing->thread->look) >= LONG_WAIT_NS)
+			return false;
+	}
+	return true;
+}
+
 static void describe_suspects(struct story *story, const struct operations *operations)
 {
 	size_t count = ranges_count(&story->diagnosis->suspects), shown = 0;
@@ -418,6 +435,11 @@ static void describe_suspects(struct story *story, const struct operations *oper
 	members_foreach(index, &story->diagnosis->suspects)
 		if (shown++ < MAX_EXAMPLES)
 			describe_suspect(story, process_at(story, index), count == 1);
+	if (rests_on_looks_alone(story, operations)) {
+		say(story, "a rank that is the slowest in every step looks the same; check the "
+			   "job's log");
+		add_evidence(story);
+	}
 	if (operations->waiters && count > operations->waiters) {
 		say(story,
 		    "most are outside, so check also whether the %s should have made that call",

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import XSYS, only_error, run, stats, xsys
+from harness import XSYS, folded, only_error, run, stats, xsys
 from running import AS_NOBODY, NOBODY, UNDER_SUDO, finish, processes
 
 PROFILE = ["profile", "-r=memory", "-o", "report"]
@@ -37,6 +37,12 @@ def test_the_command_inherits_nothing_of_xsys():
     alone = run(*limit, "sh", "-c", script).stdout
     profiled = xsys("profile", "-o", "report", "sh", "-c", script, prefix=limit).stdout
     assert profiled.startswith(alone)
+
+
+def test_the_wait_for_the_start_is_not_the_commands():
+    xsys("profile", "-t=osrt", "-o", "report", "sleep", "0.1")
+    assert {frames[0] for frames, _ in folded("report", "--type=offcpu")} == {"sleep"}
+    assert "recvfrom" not in [row["syscall"] for row in stats("report")["syscalls"]]
 
 
 def test_the_command_keeps_the_terminal(terminal):

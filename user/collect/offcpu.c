@@ -126,6 +126,8 @@ static void on_wait(void *context, const void *data, size_t size)
 	const struct finished_wait *finished = (const void *)record->payload;
 	struct offcpu *offcpu = context;
 
+	if (session_is_prelude(offcpu->session, &record->identity))
+		return;
 	enter_wait(offcpu, &record->identity, finished,
 		   finished->blocked_ns ? stacks_resolve(offcpu->session->stacks, record) : 0);
 }

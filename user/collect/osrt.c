@@ -35,6 +35,8 @@ static void on_call(void *context, const void *data, size_t size)
 	const struct stack_record *record = data;
 	struct osrt *osrt = context;
 
+	if (session_is_prelude(osrt->session, &record->identity))
+		return;
 	write_call(osrt, &record->identity, (const void *)record->payload, record->time_ns,
 		   stacks_resolve(osrt->session->stacks, record));
 }

@@ -81,6 +81,13 @@ bool session_is_due(const struct session *session, uint64_t *last_ns, uint64_t p
 /* For a collector that has loaded a program with bpf/stack.h: sets up session->stacks. */
 int session_use_stacks(struct session *session);
 
+/* Whether this is the launched command before its exec, when it is still xsys waiting to start. */
+static inline bool session_is_prelude(const struct session *session,
+				      const struct task_identity *identity)
+{
+	return identity->pid == session->newborn_pid && (identity->flags & TASK_IS_FORKED);
+}
+
 /* Record that @source cannot be measured here, why, and what would help. Returns 0: no types. */
 uint32_t session_unavailable(struct session *session, const char *source, const char *format, ...)
 	PRINTF_LIKE(3);

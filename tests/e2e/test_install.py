@@ -49,7 +49,7 @@ def test_the_man_page_has_every_option_of_every_subcommand():
     assert list(sections) == re.findall(r"^  (\w+)  ", xsys("--help").stdout, re.M)
     for name, text in sections.items():
         for line in xsys(name, "--list-options").stdout.splitlines():
-            spelling, _, _, description = line.split(":", 3)
+            spelling, _, _, description = line.split(";", 3)
             assert spelling in text and description in " ".join(text.split())
 
 

@@ -40,7 +40,7 @@ _xsys() {
 	elif [ "$before" = = ]; then
 		before=${COMP_WORDS[COMP_CWORD - 2]}
 	fi
-	while IFS=: read -r spelling value choices _; do
+	while IFS=';' read -r spelling value choices _; do
 		if [ "$spelling" = "$before" ] && [ -n "$value" ]; then
 			_xsys_value "$value" "$choices"
 			return

@@ -13,7 +13,7 @@ fi
 
 shift words
 (( CURRENT-- ))
-while IFS=: read -r spelling value choices help; do
+while IFS=';' read -r spelling value choices help; do
 	case $value in
 	PID) action=_pids ;;
 	DIR) action='_files -/' ;;
@@ -21,7 +21,7 @@ while IFS=: read -r spelling value choices help; do
 	*) action=' ' ;;
 	esac
 	[[ -z $choices ]] || action="_sequence compadd - $choices"
-	specs+=("*$spelling${value:+=}[${help//[\[\]]/}]${value:+:$value:$action}")
+	specs+=("*$spelling${value:+=}[${help//[\[\]]/}]${value:+:${value//:/ }:$action}")
 done < <($program $words[1] --list-options 2>/dev/null)
 
 if [[ $($program $words[1] --help 2>/dev/null) = *'[--] COMMAND'* ]]; then

@@ -165,18 +165,18 @@ static void print_option(const struct cli_option *option)
 	print_wrapped(help.data, column);
 }
 
-/* A line "SPELLING:VALUE NAME:CHOICES:HELP" for each spelling. */
+/* A line "SPELLING;VALUE NAME;CHOICES;HELP" for each spelling. */
 static void list_option(const struct cli_option *option)
 {
 	AUTO_BUFFER struct buffer rest = {};
 
-	buffer_printf(&rest, "%s:", option->value_name ?: "");
+	buffer_printf(&rest, "%s;", option->value_name ?: "");
 	for (size_t i = 0; option->choices && option->choices[i]; i++)
 		buffer_printf(&rest, "%s%s", i ? " " : "", option->choices[i]);
 	if (option->letter)
-		printf("-%c:%s:%s\n", option->letter, rest.data, option->help);
+		printf("-%c;%s;%s\n", option->letter, rest.data, option->help);
 	if (option->name)
-		printf("--%s:%s:%s\n", option->name, rest.data, option->help);
+		printf("--%s;%s;%s\n", option->name, rest.data, option->help);
 }
 
 static void show_options(const struct parser *parser, void (*show)(const struct cli_option *))

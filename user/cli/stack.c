@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* "xsys stack", and "xsys collect -r=stacktrace", which is Ascend's spelling of it. */
+#include <sys/resource.h>
+
 #include "base/log.h"
 #include "base/output.h"
 #include "base/supervisor.h"
@@ -142,6 +144,13 @@ static int refuse_no_process(const struct stack_arguments *arguments, const char
 	return log_fail(-ESRCH, "no running process was found for %s; see ps", target);
 }
 
+/* Waiting ranks spin on every CPU, and would leave xsys only its share. A user's own nice stays. */
+static void take_priority(void)
+{
+	if (!getpriority(PRIO_PROCESS, 0))
+		setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
 static int dump_here(const struct stack_arguments *arguments, struct memory_report *report)
 {
 	AUTO_FREE char *target = selection_describe(&arguments->selection);
@@ -153,6 +162,7 @@ static int dump_here(const struct stack_arguments *arguments, struct memory_repo
 
 	if (err)
 		return err;
+	take_priority();
 	selection_scan(&arguments->selection, &scanner, &pids);
 	map_free(&scanner.wedged);
 	if (!pids.len)

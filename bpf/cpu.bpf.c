@@ -18,8 +18,9 @@ int on_clock(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = target_pid(task), tid = only_wanted ? task_tid(task) : 0;
+	bool perf_copies = user_reads_could_deadlock(context);
 
-	if (!pid || (only_wanted && !bpf_map_lookup_elem(&wanted, &tid)))
+	if (!pid || (only_wanted && (perf_copies || !bpf_map_lookup_elem(&wanted, &tid))))
 		return 0;
 
 	struct scratch *scratch = stack_begin(task, pid, RING_SAMPLE);
@@ -30,7 +31,9 @@ int on_clock(void *context)
 	__u64 start_ns = scratch->record.time_ns;
 
 	stack_add_kernel(scratch, context);
-	if (!user_reads_could_deadlock(context) || !has_user_stack(task))
+	if (perf_copies)
+		scratch->record.native_end = stack_read_context() ? WALK_GOES_ON : WALK_ROOT;
+	else
 		stack_add_user();
 
 	bool was_copied = scratch->record.native_end != WALK_OVERLOADED;
@@ -38,5 +41,6 @@ int on_clock(void *context)
 	if (stack_send(scratch) && only_wanted && was_copied)
 		bpf_map_delete_elem(&wanted, &tid);
 	cost_end(start_ns, 1);
-	return 0;
+	/* 1 has perf write a sample of its own, with a copy of the stack. */
+	return perf_copies;
 }

@@ -56,6 +56,15 @@ def test_processes_that_live_50_ms():
     assert health()["incomplete_stacks"] <= 0.01 * health()["samples"]
 
 
+def test_kernel_where_perf_must_copy_the_stacks(monkeypatch):
+    monkeypatch.setenv("XSYS_WITHOUT", "irq_user_reads")
+    profile(workload("chains.c", QUIET), "kernel")
+    assert_chain(["main", "calls_kernel"], share=0.8)
+    in_kernel = sum(n for stack, n in folded(REPORT) if stack[-1].endswith("_[k]"))
+    assert 50 < in_kernel <= health()["samples"] - health()["samples_unwound_in_kernel"] + 10
+    assert "Python frames" in stats(REPORT)["unavailable"][0]["source"]
+
+
 def test_900_frames_are_whole_and_2000_are_marked():
     profile(workload("split.c"), 300, 900)
     assert_chain(["main", *["descend"] * 900, "seventy"], share=1)

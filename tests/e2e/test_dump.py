@@ -36,12 +36,17 @@ def stuck(spawn, *arguments, **options):
 
 
 def dump(*arguments, **options):
-    (process,) = json.loads(xsys("stack", "--format=json", *arguments, **options).stdout)["processes"]
+    result = xsys("stack", "--format=json", *arguments, **options)
+    (process,) = json.loads(result.stdout)["processes"]
     return process
 
 
+def frames(thread, kind="native"):
+    return [frame for frame in thread["frames"] if frame["kind"] == kind]
+
+
 def functions(thread, kind="native"):
-    return [frame["function"] for frame in thread["frames"] if frame["kind"] == kind]
+    return [frame["function"] for frame in frames(thread, kind)]
 
 
 def assert_resting(threads, count=2):
@@ -52,12 +57,12 @@ def assert_resting(threads, count=2):
 
 def test_native_frames_agree_with_eu_stack(spawn):
     target = stuck(spawn, "mutexes", rest="SSSSS")
-    ours = {thread["tid"]: [frame["offset"] for frame in thread["frames"] if frame["kind"] == "native"]
+    ours = {thread["tid"]: [frame["offset"] for frame in frames(thread)]
             for thread in dump(target.pid)["threads"]}
     theirs = {}
     for block in run("eu-stack", "-b", "-p", target.pid).stdout.split("TID ")[1:]:
-        frames = re.findall(r"#\d+ +(0x\w+).*\n.*@(0x\w+)\+", block)
-        theirs[int(block.split(":")[0])] = [int(pc, 16) - int(base, 16) for pc, base in frames]
+        found = re.findall(r"#\d+ +(0x\w+).*\n.*@(0x\w+)\+", block)
+        theirs[int(block.split(":")[0])] = [int(pc, 16) - int(base, 16) for pc, base in found]
     assert ours == theirs
 
 
@@ -76,14 +81,15 @@ def test_state_time_blocked_and_kernel_frames(spawn):
 def test_owner_of_each_kind_of_mutex(spawn):
     target = stuck(spawn, "mutexes", rest="SSSSS")
     waits = [thread["wait"] for thread in dump(target.pid)["threads"][1:]]
-    assert [(wait["object"][:8], wait["owner_tid"]) for wait in waits] == [("mutex 0x", target.pid)] * 4
+    assert [wait["owner_tid"] for wait in waits] == [target.pid] * 4
+    assert all(wait["object"].startswith("mutex 0x") for wait in waits)
 
 
 def test_source_lines_and_inlined_frames(spawn):
     target = stuck(spawn, "sleep")
-    frames = [f for f in dump("--lines", target.pid)["threads"][0]["frames"] if f["kind"] == "native"]
+    found = frames(dump("--lines", target.pid)["threads"][0])
     source = WORKLOADS / "stuck.c"
-    assert [(f["function"], f["file"], f["line"]) for f in frames[1:3]] == [
+    assert [(f["function"], f["file"], f["line"]) for f in found[1:3]] == [
         ("inlined_wait", str(source), pythons.line_of(source, "the inlined line")),
         ("inner", str(source), pythons.line_of(source, "the calling line"))]
 
@@ -127,7 +133,8 @@ def test_frozen_target(spawn, kind, options, file, on, off, status, done):
 def test_traced_target(spawn, tracer):
     target = stuck(spawn, "sleep")
     tracing = spawn(*tracer, target.pid)
-    wait_until(lambda: f"TracerPid:\t{tracing.pid}" in Path(f"/proc/{target.pid}/status").read_text())
+    status = Path(f"/proc/{target.pid}/status")
+    wait_until(lambda: f"TracerPid:\t{tracing.pid}" in status.read_text())
     process = dump(target.pid)
     assert_resting(process["threads"])
     assert process["tracer_pid"] == tracing.pid
@@ -181,7 +188,8 @@ def test_deleted_program_and_library(spawn):
     os.unlink("app")
     os.unlink("gone.so")
     thread = dump(target.pid)["threads"][1]
-    assert thread["complete"] and functions(thread)[1:4] == ["plugin_leaf", "plugin_run", "in_library"]
+    assert thread["complete"]
+    assert functions(thread)[1:4] == ["plugin_leaf", "plugin_run", "in_library"]
 
 
 def test_target_in_its_own_namespaces(spawn):
@@ -246,7 +254,7 @@ def python_threads(spawn, python, mode):
 
 
 def python_frames(thread):
-    return [[f["function"], f["file"], f["line"]] for f in thread["frames"] if f["kind"] == "python"]
+    return [[f["function"], f["file"], f["line"]] for f in frames(thread, "python")]
 
 
 def assert_python_agrees(target, truth):
@@ -332,5 +340,6 @@ def test_the_one_offset_that_newer_interpreters_do_not_publish(version):
     distance = re.search(r"FIRST_LINE_TO_SERIAL (\d+)", source)[1]
     (headers,) = (pythons.conda(version).parents[1] / "include").glob("python3*")
     run("gcc", "-fsyntax-only", f"-I{headers}", "-xc", "-", input=(
-        "#include <Python.h>\n#include <stddef.h>\n_Static_assert(offsetof(PyCodeObject, co_version)"
+        "#include <Python.h>\n#include <stddef.h>\n"
+        "_Static_assert(offsetof(PyCodeObject, co_version)"
         f' - offsetof(PyCodeObject, co_firstlineno) == {distance}, "");'))

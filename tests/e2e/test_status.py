@@ -78,17 +78,6 @@ def test_each_fallback_shows_when_it_is_forced():
     assert not [row for row in found.values() if "did not take its BPF program" in row["detail"]]
 
 
-def test_where_user_reads_can_deadlock_only_samples_in_user_code_make_them():
-    xsys("profile", "-r=cpu", "-F=999", "-o", "report", "dd", "if=/dev/zero", "of=/dev/null",
-         "bs=64", "count=1000000", env={**os.environ, "XSYS_WITHOUT": "irq_user_reads"})
-    stacks = [frames[1:] for frames, _ in folded("report") if frames[0] == "dd"]
-    in_kernel = [frames for frames in stacks if frames[-1].endswith("_[k]")]
-    assert in_kernel and all(frame.endswith("_[k]") for frames in in_kernel for frame in frames[1:])
-    assert any(frames[0] == "[truncated]" for frames in in_kernel)
-    assert any("__libc_start_main" in ";".join(frames) for frames in stacks)
-    assert "freeze" in str(stats("report")["unavailable"])
-
-
 @pytest.mark.skipif(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2,
                     reason="kernel.perf_event_paranoid leaves perf events to root")
 def test_the_documented_capabilities_suffice_for_another_users_process(public_directory, spawn):

@@ -5,7 +5,11 @@
 #include <time.h>
 
 /* Keeps a function, and its frame, exactly as written. */
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
 #define FRAME __attribute__((noinline, noclone))
+#endif
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
 static inline double cpu_ms(void)

@@ -27,9 +27,9 @@ def profile(pids: list[int], seconds: int, name: str) -> Measurement:
                        f"--pid={','.join(map(str, pids))}", watch=True)
 
 
-def mixed_percent(*filters: str) -> float:
+def mixed_percent() -> float:
     """Whole stacks that have both Python and libtorch frames."""
-    lines = measure(XSYS, "export", "--format=folded", *filters, "ours.xsysrep").stdout.splitlines()
+    lines = measure(XSYS, "export", "--format=folded", "ours.xsysrep").stdout.splitlines()
     weighted = [(line, int(line.rpartition(" ")[2])) for line in lines]
     mixed = sum(n for line, n in weighted if "[truncated]" not in line and ";main (" in line
                 and any(space in line for space in (";at::", ";torch::", ";c10::")))
@@ -48,8 +48,8 @@ def run() -> None:
     with trainers(8) as pids:
         eight = profile(pids, SECONDS, "eight")
 
-    for name, filters in ("Stacks complete", []), ("The same in the first second", ["--to=1s"]):
-        (health,) = stats("ours.xsysrep", *filters)["health"]
+    for name, span in ("Stacks complete", "--from=0"), ("The same in the first second", "--to=1s"):
+        (health,) = stats("ours.xsysrep", span)["health"]
         figure(name, 100 - 100 * health["incomplete_stacks"] / health["samples"], "%", at_least=97)
     (health,) = stats("ours.xsysrep")["health"]
     figure("Complete, with Python and libtorch frames", mixed_percent(), "%")
@@ -58,7 +58,8 @@ def run() -> None:
            peer=("py-spy --native", spy.cpu_s), at_most=1 / 10)
     tables = stats("long.xsysrep")
     busy_cores = tables["process"][0]["cpu_s"] / tables["runs"][0]["duration_s"]
-    figure("Once warm, per busy core", 100 * long.warm_core_share(30) / busy_cores, "%", at_most=0.5)
+    figure("Once warm, per busy core", 100 * long.warm_core_share(30) / busy_cores, "%",
+           at_most=0.5)
     figure("File", Path("ours.xsysrep").stat().st_size / MB, "MB",
            peer=("perf", Path("perf.data").stat().st_size / MB), at_most=1 / 40)
     figure("Memory, with BPF maps", ours.memory_bytes / MB, "MB", at_most=120)

@@ -10,7 +10,7 @@ SECONDS = 10
 
 
 def run() -> None:
-    with background(compile_workload("split.c"), 1e9, 200) as target:
+    with background(compile_workload("split.c"), 10**9, 200) as target:
         with kernel_bpf_statistics():
             ours = measure(XSYS, "profile", "-r=cpu", "-F=999", f"-p={SECONDS}", "-o", "ours",
                            f"--pid={target.pid}", watch=True)

@@ -124,6 +124,13 @@ void deadline_forget_threads(void)
 	stuck_threads = 0;
 }
 
+uint64_t deadline_share(uint64_t final_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	return now_ns + (MAX(final_ns, now_ns) - now_ns) / 3;
+}
+
 unsigned int deadline_stuck_threads(void)
 {
 	pthread_mutex_lock(&lock);

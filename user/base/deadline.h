@@ -16,5 +16,8 @@ int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadl
 /* In the child of a fork, which has none of the threads. */
 void deadline_forget_threads(void);
 
+/* For one wait of many: a part of what is left, so that the others still get their turn. */
+uint64_t deadline_share(uint64_t final_ns);
+
 /* How many abandoned threads are still stuck. */
 unsigned int deadline_stuck_threads(void);

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* -r=cpu: stack samples from a clock on every CPU. */
+#include <sys/ioctl.h>
+
 #include "collect/collector.h"
-#include "collect/stacks.h"
+#include "collect/perf_copies.h"
 #include "cpu.skel.h"
-#include "kernel/perf.h"
 
 struct cpu {
 	struct session *session;
 	struct cpu_bpf *bpf;
 	fd_list clocks;
+	struct perf_copies copies;
 	uint64_t period_ns, counted_ns, unwound_in_kernel;
 };
 
@@ -17,6 +19,9 @@ static void on_sample(void *context, const void *data, size_t size)
 	const struct stack_record *record = data;
 	struct cpu *cpu = context;
 	struct session *session = cpu->session;
+
+	perf_copies_deliver(&cpu->copies, record, session->stacks);
+
 	uint32_t stack = stacks_resolve(session->stacks, record);
 	struct thread thread = processes_thread(session->processes, &record->identity);
 	struct sample sample = { record->time_ns, cpu->period_ns, &thread, .cpu = record->cpu };
@@ -28,6 +33,7 @@ static void on_sample(void *context, const void *data, size_t size)
 static uint32_t cpu_open(void *state, struct session *session)
 {
 	struct cpu *cpu = state;
+	bool perf_copies = session->programs.scope.user_reads_take_lock;
 	struct perf_event_attr clock = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
@@ -44,15 +50,17 @@ static uint32_t cpu_open(void *state, struct session *session)
 
 	if (err)
 		return session_cannot_load(session, "stack sampling", err);
-	err = perf_open_on_cpus(&clock, &cpu->clocks) ?: session_use_stacks(session);
+	err = perf_copies ? perf_copies_open(&cpu->copies, clock, &cpu->clocks) :
+			    perf_open_on_cpus(&clock, &cpu->clocks);
+	err = err ?: session_use_stacks(session);
 	if (err)
 		return session_unavailable(session, "stack sampling",
 					   "cannot open perf events (%s); see 'xsys status'",
 					   strerror(-err));
-	if (session->programs.scope.user_reads_take_lock)
-		session_unavailable(session, "user stacks of samples in the kernel",
-				    "taking them could freeze this kernel; boot Linux 6.1.37, or "
-				    "6.4 or later");
+	if (perf_copies)
+		session_unavailable(session, "Python frames of samples in the kernel",
+				    "reading them there could freeze this kernel, so perf copies "
+				    "those stacks; boot Linux 6.1.37, or 6.4 or later");
 	ring_subscribe(session->ring, RING_SAMPLE, on_sample, cpu);
 	return TYPE_BIT(COLLECT_CPU);
 }
@@ -84,7 +92,8 @@ static void cpu_stop(void *state, struct session *session)
 {
 	struct cpu *cpu = state;
 
-	fd_list_close(&cpu->clocks);
+	vec_foreach(clock, &cpu->clocks)
+		ioctl(*clock, PERF_EVENT_IOC_DISABLE, 0);
 }
 
 static void cpu_close(void *state)
@@ -92,6 +101,7 @@ static void cpu_close(void *state)
 	struct cpu *cpu = state;
 
 	fd_list_close(&cpu->clocks);
+	perf_copies_close(&cpu->copies);
 	cpu_bpf__destroy(cpu->bpf);
 }
 

@@ -262,14 +262,15 @@ static void read_process(struct dump *dump, struct dumped_process *process)
 		return;
 	reading_take(dump->stacks, records.items, records.len, process->has_map, &reading);
 	process->has_map = !reading.error;
-	vec_foreach(thread, &process->threads) {
-		if (!(*thread)->is_outdated || (*thread)->is_settled)
-			continue;
-		(*thread)->time_ns = now_ns;
-		read_thread(dump, &reading, *thread);
+	vec_foreach(record, &records) {
+		/* The record is its thread's first field. */
+		struct dumped_thread *thread = (struct dumped_thread *)*record;
+
+		thread->time_ns = now_ns;
+		read_thread(dump, &reading, thread);
 		/* A second try would only wait as long again. */
 		if (reading.error)
-			(*thread)->reads = MAX_READS;
+			thread->reads = MAX_READS;
 	}
 	note_troubles(dump, process, &reading);
 	reading_free(&reading);

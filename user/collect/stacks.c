@@ -109,10 +109,8 @@ void stacks_free(struct stacks *stacks)
 	free(stacks);
 }
 
-static void on_stack_page(void *context, const void *data, size_t size)
+void stacks_add_page(struct stacks *stacks, const struct stack_page *page)
 {
-	const struct stack_page *page = data;
-	struct stacks *stacks = context;
 	struct copy *copy = map_get_pointer(&stacks->copies, page->tid);
 
 	if (!copy || copy->time_ns != page->time_ns) {
@@ -121,6 +119,11 @@ static void on_stack_page(void *context, const void *data, size_t size)
 		map_set_pointer(&stacks->copies, page->tid, copy);
 	}
 	memory_add_page(&copy->memory, page->address, page->data);
+}
+
+static void on_stack_page(void *stacks, const void *page, size_t size)
+{
+	stacks_add_page(stacks, page);
 }
 
 static void on_python_code(void *context, const void *data, size_t size)

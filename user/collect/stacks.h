@@ -28,6 +28,8 @@ void stacks_free(struct stacks *stacks);
 /* Serve the programs that include bpf/stack.h, once one of them has been loaded. */
 int stacks_attach(struct stacks *stacks, const struct programs *programs, struct ring *ring);
 
+/* For a copy that came some other way than through the ring. */
+void stacks_add_page(struct stacks *stacks, const struct stack_page *page);
 /* The id, in the report, of the stack in a record of the ring. */
 uint32_t stacks_resolve(struct stacks *stacks, const struct stack_record *record);
 /* The same for a stack that user space has taken; it walks from @user unless that is NULL. */

@@ -45,9 +45,9 @@ static const struct feature {
 	const char *path, *fallback, *lost, *remedy;
 } features[] = {
 	{ "irq_user_reads", kernel_reads_user_memory_safely_in_interrupts,
-	  "every sample has its user stack",
-	  "user memory is not read when kernel code is interrupted",
-	  "the user stacks of samples that fall in the kernel",
+	  "BPF reads every sample's user stack",
+	  "perf copies the stack when kernel code is interrupted",
+	  "the Python frames of samples that fall in the kernel",
 	  "boot Linux 6.1.37, or 6.4 or later, where such a read cannot freeze the host" },
 	{ "sock_length", kernel_has_sock_length, "TCP bytes are counted at the socket",
 	  "TCP bytes are counted at system calls", "bytes moved by io_uring, splice and sendmmsg",

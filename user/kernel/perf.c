@@ -19,6 +19,11 @@ int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu)
 
 int perf_open_on_cpus(struct perf_event_attr *attr, fd_list *fds)
 {
+	return perf_open_noting_cpus(attr, fds, NULL);
+}
+
+int perf_open_noting_cpus(struct perf_event_attr *attr, fd_list *fds, cpu_list *numbers)
+{
 	AUTO_BUFFER struct buffer online = {};
 	id_ranges cpus = {};
 	int err = file_read(AT_FDCWD, "/sys/devices/system/cpu/online", 1 << 16, &online) ?:
@@ -28,6 +33,8 @@ int perf_open_on_cpus(struct perf_event_attr *attr, fd_list *fds)
 		for (uint32_t cpu = range->first; !err && cpu <= range->last; cpu++) {
 			int fd = perf_open(attr, -1, (int)cpu);
 
+			if (fd >= 0 && numbers)
+				vec_push(numbers, cpu);
 			if (fd >= 0)
 				vec_push(fds, fd);
 			else if (fd != -ENODEV) /* it has just gone offline */

@@ -41,14 +41,10 @@ struct job {
 	uint64_t address, end;
 };
 
-/* One wait takes only part of what is left, so that a dump gets to its other processes. */
 uint64_t patience_deadline(const struct patience *patience)
 {
-	uint64_t now_ns = clock_now_ns();
-
-	if (!patience->deadline_ns)
-		return now_ns + WAIT_IN_A_RUN_NS;
-	return now_ns + (MAX(patience->deadline_ns, now_ns) - now_ns) / 3;
+	return patience->deadline_ns ? deadline_share(patience->deadline_ns) :
+				       clock_now_ns() + WAIT_IN_A_RUN_NS;
 }
 
 static bool device_is_stalled(const struct image *image)

@@ -94,7 +94,7 @@ static const struct page *find_page(const struct teacher *teacher, uint64_t key)
 {
 	uint64_t position = map_get(&teacher->positions, key);
 
-	return position ? &teacher->queue[(position - 1) % MAX_CODE_PAGES] : NULL;
+	return position ? teacher->queue + (position - 1) % MAX_CODE_PAGES : NULL;
 }
 
 static void make_room(struct teacher *teacher, size_t nr_rows)
@@ -148,7 +148,7 @@ static void teach_page(struct teacher *teacher, const struct location *at)
 {
 	cfi_rows rows = {};
 
-	if (find_page(teacher, page_key(at)))
+	if (map_get(&teacher->positions, page_key(at)))
 		return;
 	image_rows(at->image, page_start(at), page_start(at) + CODE_PAGE_BYTES, &rows);
 	publish(teacher, page_key(at), &rows, 0);
@@ -183,7 +183,8 @@ static void teach_lesson(struct teacher *teacher, const struct lesson *lesson)
 	bool changed = false;
 	cfi_rows rows = {};
 
-	if (!page || page->lessons == MAX_LESSONS_PER_PAGE || lesson->start > lesson->at.address ||
+	if (!map_get(&teacher->positions, page_key(&lesson->at)) ||
+	    page->lessons == MAX_LESSONS_PER_PAGE || lesson->start > lesson->at.address ||
 	    image_rule(lesson->at.image, lesson->at.address))
 		return;
 	for (size_t i = 0; i < page->nr_rows; i++) {

@@ -10,7 +10,7 @@
 /* A zeroed one has no pages and fetches none. memory_read() is declared in arch.h. */
 struct memory {
 	uint32_t tid; /* to fetch through; 0: do not */
-	/* 0: the caller is under a deadline itself. Else fetches give up then, once and for all. */
+	/* 0: the caller is under a deadline itself. Else one late fetch ends all fetching. */
 	uint64_t deadline_ns;
 	int error; /* why fetching was given up */
 	struct map pages;

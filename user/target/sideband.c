@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "target/sideband.h"
 
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
 #include "base/buffer.h"
+#include "kernel/perf_ring.h"
 
 #define RING_BYTES (256 << 10)
-
-struct cpu_ring {
-	struct perf_event_mmap_page *control;
-	const char *data;
-};
 
 struct queued {
 	struct sideband_event event;
@@ -21,7 +16,7 @@ struct queued {
 
 struct sideband {
 	fd_list fds;
-	VEC(struct cpu_ring) rings;
+	VEC(struct perf_ring) rings;
 	VEC(struct queued) queue;
 	struct buffer paths;
 };
@@ -42,23 +37,8 @@ union record {
 		struct perf_event_header header;
 		uint32_t pid, parent_pid, tid;
 	} task;
-	char bytes[UINT16_MAX + 1];
+	char bytes[sizeof(union perf_record)];
 };
-
-static size_t map_bytes(void)
-{
-	return RING_BYTES + getpagesize();
-}
-
-static int add_ring(struct sideband *sideband, int fd)
-{
-	char *ring = mmap(NULL, map_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	if (ring == MAP_FAILED)
-		return -errno;
-	vec_push(&sideband->rings, (struct cpu_ring){ (void *)ring, ring + getpagesize() });
-	return 0;
-}
 
 int sideband_open(struct sideband **out)
 {
@@ -81,7 +61,9 @@ int sideband_open(struct sideband **out)
 	int err = perf_open_on_cpus(&attr, &sideband->fds);
 
 	vec_foreach(fd, &sideband->fds)
-		err = err ?: add_ring(sideband, *fd);
+		err = err   ?:
+			      perf_ring_open(vec_slot(&sideband->rings, sideband->rings.len), *fd,
+					     RING_BYTES);
 	if (err)
 		sideband_close(sideband);
 	else
@@ -94,7 +76,7 @@ void sideband_close(struct sideband *sideband)
 	if (!sideband)
 		return;
 	vec_foreach(ring, &sideband->rings)
-		munmap(ring->control, map_bytes());
+		perf_ring_close(ring);
 	fd_list_close(&sideband->fds);
 	vec_free(&sideband->rings);
 	vec_free(&sideband->queue);
@@ -135,28 +117,16 @@ static bool parse(const union record *record, struct sideband_event *event)
 	}
 }
 
-static void copy_out(const struct cpu_ring *ring, uint64_t position, void *out, size_t size)
-{
-	size_t offset = position % RING_BYTES, first = MIN(size, RING_BYTES - offset);
-
-	memcpy(out, ring->data + offset, first);
-	memcpy((char *)out + first, ring->data, size - first);
-}
-
 /* Later events wait, since another CPU may have had earlier ones after we looked there. */
-static void read_ring(struct sideband *sideband, const struct cpu_ring *ring, uint64_t until_ns)
+static void read_ring(struct sideband *sideband, const struct perf_ring *ring, uint64_t until_ns)
 {
-	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	uint64_t tail = ring->control->data_tail;
 	union record record;
 
-	for (; tail < head; tail += record.header.size) {
+	for (; perf_ring_peek(ring, &record); perf_ring_pop(ring, &record.header)) {
 		struct queued queued = { .order = sideband->queue.len,
 					 .path_at = sideband->paths.len };
 		uint64_t *time_ns = &queued.event.time_ns;
 
-		copy_out(ring, tail, &record, sizeof(record.header));
-		copy_out(ring, tail, &record, record.header.size);
 		memcpy(time_ns, record.bytes + record.header.size - sizeof(*time_ns),
 		       sizeof(*time_ns));
 		if (*time_ns > until_ns)
@@ -166,7 +136,6 @@ static void read_ring(struct sideband *sideband, const struct cpu_ring *ring, ui
 		buffer_printf(&sideband->paths, "%s%c", queued.event.mapping.path ?: "", '\0');
 		vec_push(&sideband->queue, queued);
 	}
-	__atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
 }
 
 static int compare_times(const void *left, const void *right)

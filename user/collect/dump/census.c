@@ -84,6 +84,7 @@ static void visit_memory(struct stacks *stacks, const struct thread_record *cons
 		return;
 	vec_free(&visit.stacks);
 	out->memory = visit.memory;
+	out->memory.deadline_ns = stacks->images.patience.deadline_ns;
 	out->python = visit.python;
 	codes_take_over(&stacks->namer.codes, &out->python.codes);
 }
@@ -122,8 +123,6 @@ uint32_t reading_resolve(struct stacks *stacks, struct reading *reading,
 		.python_end = python ? python->end : WALK_ROOT,
 		.native_end = thread->has_user_stack ? WALK_UNREADABLE : WALK_ROOT,
 	};
-
-	reading->memory.deadline_ns = patience_deadline(&stacks->images.patience);
 
 	uint32_t id = stacks_resolve_raw(stacks, &thread->identity, clock_now_ns(), raw,
 					 &reading->memory, can_walk ? &thread->user : NULL);

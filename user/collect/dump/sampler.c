@@ -4,15 +4,12 @@
 #include <poll.h>
 
 #include "cpu.skel.h"
-#include "kernel/features.h"
 
 /* Of the thread's own CPU time. */
 #define PERIOD_NS (100 * NS_PER_US)
 
 static int load(struct thread_sampler *sampler)
 {
-	if (!kernel_reads_user_memory_safely_in_interrupts())
-		return -ENOTSUP;
 	sampler->bpf = PROGRAMS_OPEN(sampler->programs, cpu);
 	if (!sampler->bpf)
 		return -errno;

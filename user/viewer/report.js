@@ -69,7 +69,8 @@ export class Varints {
   /** @param {number} length */
   ids(length) {
     const column = new Uint32Array(length);
-    for (let i = 0; i < length; i++) column[i] = this.unsigned();
+    for (let i = 0; i < length; i++)
+      column[i] = this.bytes[this.at] < 128 ? this.bytes[this.at++] : this.unsigned();
     return column;
   }
 }
@@ -208,9 +209,18 @@ export function placeOf({ func, file, line }) {
 }
 
 /** @param {string} base64 */
+function bytesOf(base64) {
+  // Far faster, but only in browsers since 2025.
+  const fromBase64 = Reflect.get(Uint8Array, "fromBase64");
+  if (fromBase64) return fromBase64(base64);
+  const text = atob(base64), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
+/** @param {string} base64 */
 export async function loadReport(base64) {
-  const text = atob(base64), packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const stream = new Blob([bytesOf(base64)]).stream()
+    .pipeThrough(new DecompressionStream("deflate"));
   return new Report(new Uint8Array(await new Response(stream).arrayBuffer()));
 }

@@ -20,8 +20,9 @@ const THREADS_SHOWN = 6;
 const PROCESSES_OPEN = 16;
 
 export class Track {
-  /** @type {Lane[]} */
-  lanes = [];
+  laneCount = 0;
+  /** @type {() => Lane[]} called when it first comes into sight */
+  makeLanes = () => [];
   /** @type {Plot | null} */
   plot = null;
   /** @type {(() => Track[]) | null} */
@@ -36,11 +37,17 @@ export class Track {
   top = 0;
   /** @type {Track[] | undefined} */
   #children;
+  /** @type {Lane[] | undefined} */
+  #lanes;
 
   /** @param {string} label @param {Partial<Track>} fields */
   constructor(label, fields) {
     this.label = label;
     Object.assign(this, fields);
+  }
+
+  get lanes() {
+    return this.#lanes ??= this.makeLanes();
   }
 
   get children() {
@@ -49,7 +56,7 @@ export class Track {
 
   get height() {
     if (this.isHeading && !this.plot) return HEADING_HEIGHT;
-    return this.plot ? PLOT_HEIGHT : Math.max(this.lanes.length, 1) * LANE_HEIGHT + 4;
+    return this.plot ? PLOT_HEIGHT : Math.max(this.laneCount, 1) * LANE_HEIGHT + 4;
   }
 }
 
@@ -75,24 +82,32 @@ function plotTrack(report, series, label = seriesLabel(report.head.series[series
   return new Track(label, { plot: new Plot(report, series) });
 }
 
+/** @param {Lane[]} lanes */
+function holding(lanes) {
+  return { laneCount: lanes.length, makeLanes: () => lanes };
+}
+
 /**
  * A thread's own row shows its scheduling, or else its waits; with no events, its samples.
  * @param {Report} report @param {number} thread @param {boolean} showStacks
  */
 function threadTrack(report, thread, showStacks) {
   const { name, tid } = report.head.threads[thread];
-  const categories = eventLanes(report, thread), samples = sampleLane(report, thread);
+  const categories = eventLanes(report, thread);
   const own = categories.has("sched") ? "sched" : "wait";
   const identity = { note: tid ? String(tid) : "", threads: [thread] };
-  const sampled = { lanes: [samples], open: showStacks,
-    grow: () => [new Track("stacks", { lanes: stackLanes(report, thread, samples) })] };
-  if (!categories.size) return new Track(name, { ...identity, ...sampled });
+  /** @type {Track} */
+  const sampled = new Track("samples", {
+    laneCount: 1, makeLanes: () => [sampleLane(report, thread)], open: showStacks,
+    grow: () => [new Track("stacks", holding(stackLanes(report, thread, sampled.lanes[0])))],
+  });
+  if (!categories.size) return Object.assign(sampled, identity, { label: name });
 
   const children = [...categories].filter(([category]) => category !== own)
     .sort(([a], [b]) => a.localeCompare(b))
-    .map(([category, lanes]) => new Track(category, { lanes }));
-  if (samples.row.length) children.push(new Track("samples", sampled));
-  return new Track(name, { ...identity, lanes: categories.get(own) ?? [], open: true,
+    .map(([category, lanes]) => new Track(category, holding(lanes)));
+  if (report.samples.byOwner[thread].length) children.push(sampled);
+  return new Track(name, { ...identity, ...holding(categories.get(own) ?? []), open: true,
     grow: children.length ? () => children : null });
 }
 

@@ -17,9 +17,10 @@ struct section {
 	const char *title, *table;
 	size_t max_rows;
 	const char *columns[7]; /* "name" or "name:heading" */
+	double negligible; /* in the first column */
 };
 
-/* A section is left out if its table is empty, and a row if its first column is 0. */
+/* A section is left out if its table is empty, and a row if its first column is negligible. */
 static const struct section sections[] = {
 	{ "Hottest Python lines",
 	  "python_lines",
@@ -32,11 +33,13 @@ static const struct section sections[] = {
 	{ "Where threads wait",
 	  "waits",
 	  4,
-	  { "blocked_s:blocked s", "waits", "waker:woken by", "function" } },
+	  { "blocked_s:blocked s", "waits", "waker:woken by", "function" },
+	  0.01 },
 	{ "Waiting for the GIL",
 	  "gil_waits",
 	  3,
-	  { "blocked_s:waited s", "waits", "waker:woken by", "function" } },
+	  { "blocked_s:waited s", "waits", "waker:woken by", "function" },
+	  0.01 },
 	{ "Long system calls",
 	  "syscalls",
 	  4,
@@ -102,26 +105,33 @@ static void print_last_cell(FILE *out, const struct table *table, const struct r
 	const char *module = path_basename(text_at(table, row, "module"));
 	AUTO_BUFFER struct buffer place = {};
 
+	if (!*file && *text_at(table, row, "call") && !streq(text, text_at(table, row, "call")))
+		buffer_printf(&place, " > %s", text_at(table, row, "call"));
 	if (*file)
 		buffer_printf(&place, "  %s:%.0f", file,
 			      cell_number(table_get(table, row, "line")));
 	else if (*module && !starts_with(text, module))
 		buffer_printf(&place, "  %s", module);
 
-	size_t place_width = MIN(text_width(buffer_text(&place)), room / 2);
+	size_t spare = room - MIN(text_width(text), room / 2);
+	size_t place_width = MIN(text_width(buffer_text(&place)), spare);
 
 	text_print(out, text, room - place_width);
 	text_print(out, buffer_text(&place), place_width);
 }
 
+/* 0 if it is empty in every row that is shown. */
 static int column_width(const struct section *section, const struct table *table,
 			const char *column, const char *heading)
 {
 	size_t width = MAX(strlen(heading), 8);
+	bool has_value = false;
 
-	for (size_t i = 0; i < MIN(table->rows.len, section->max_rows); i++)
+	for (size_t i = 0; i < MIN(table->rows.len, section->max_rows); i++) {
 		width = MAX(width, strlen(text_at(table, table->rows.items[i], column)));
-	return (int)width + 2;
+		has_value |= table_get(table, table->rows.items[i], column).type != CELL_NULL;
+	}
+	return has_value ? (int)width + 2 : 0;
 }
 
 static void print_section_row(FILE *out, const struct section *section, const struct table *table,
@@ -133,14 +143,14 @@ static void print_section_row(FILE *out, const struct section *section, const st
 	for (const char *const *spec = section->columns; *spec; spec++) {
 		AUTO_FREE char *column = xstrndup(*spec, strcspn(*spec, ":"));
 		const char *heading = strchr(*spec, ':') ? strchr(*spec, ':') + 1 : *spec;
+		int width = column_width(section, table, column, heading);
 
-		if (table_get(table, table->rows.items[0], column).type == CELL_NULL && spec[1])
+		if (!width && spec[1])
 			continue;
 		render_cell_text(text, sizeof(text), column,
 				 row ? table_get(table, row, column) : cell_text(heading));
 		text_make_printable(text);
-		used += fprintf(out, spec[1] ? "%*s" : "  ",
-				column_width(section, table, column, heading), text);
+		used += fprintf(out, spec[1] ? "%*s" : "  ", width, text);
 		if (!spec[1] && row)
 			print_last_cell(out, table, row, text,
 					MAX(line_width(out), used + 20) - used);
@@ -156,7 +166,8 @@ static void print_section(FILE *out, const struct section *section, const struct
 	const struct table *table = rows_of(tables, section->table);
 
 	for (size_t i = 0; table && i < MIN(table->rows.len, section->max_rows); i++) {
-		if (cell_number(table_get(table, table->rows.items[i], weight)) <= 0)
+		if (cell_number(table_get(table, table->rows.items[i], weight)) <=
+		    section->negligible)
 			break;
 		if (!i) {
 			print_title(out, section->title);

@@ -39,7 +39,13 @@ step = $(Q)mkdir -p $(@D)$(if $(V),,; printf '  %-5s %s\n' $(1) $@)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/xsys
+all: $(BUILD)/xsys $(BUILD)/libxsys-ranges.so
+
+# Targets load it, so it takes no sanitizer. Each function needs an address of its own, and one
+# that begins by saving a register is the cheapest to probe.
+$(BUILD)/libxsys-ranges.so: inject/ranges.c
+	$(call step,CC)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) -O0 -fno-omit-frame-pointer -shared -fPIC $(LDFLAGS) -o $@ $<
 
 $(BUILD)/xsys: $(BUILD)/user/main.o $(BUILD)/libxsys.a
 	$(call step,LINK)
@@ -115,6 +121,7 @@ $(BUILD)/portable/xsys: $(BUILD)/user/main.o $(BUILD)/libxsys.a
 		-Wl,-Bdynamic $(GLIBC_LIBS)
 
 INSTALLED_PROGRAM = $(DESTDIR)$(PREFIX)/bin/xsys
+INSTALLED_RANGES = $(DESTDIR)$(PREFIX)/lib/xsys/libxsys-ranges.so
 INSTALLED_MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/xsys.1
 INSTALLED_BASH = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/xsys
 INSTALLED_ZSH = $(DESTDIR)$(ZSH_COMPLETIONS)/_xsys
@@ -122,6 +129,7 @@ DOCS = $(PREFIX)/share/doc/xsys
 
 install: all
 	install -D -m 755 $(BUILD)/xsys "$(INSTALLED_PROGRAM)"
+	install -D -m 644 $(BUILD)/libxsys-ranges.so "$(INSTALLED_RANGES)"
 	page=$$(tools/packaging/man-page $(BUILD)/xsys "$(DOCS)") && \
 		printf '%s\n' "$$page" | install -D -m 644 /dev/stdin "$(INSTALLED_MAN_PAGE)"
 	install -D -m 644 tools/packaging/xsys.bash "$(INSTALLED_BASH)"
@@ -131,7 +139,7 @@ install: all
 
 uninstall:
 	rm -f "$(INSTALLED_PROGRAM)" "$(INSTALLED_MAN_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_ZSH)"
-	rm -rf "$(DESTDIR)$(DOCS)"
+	rm -rf "$(DESTDIR)$(DOCS)" "$(DESTDIR)$(PREFIX)/lib/xsys"
 
 clean:
 	rm -rf $(BUILD)

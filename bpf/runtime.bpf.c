@@ -249,7 +249,7 @@ __noinline int send_event(struct calling_thread *thread, const struct call *call
 	return 0;
 }
 
-__noinline int send_with_stack(struct calling_thread *thread, const struct call *call, bool urgent)
+__noinline int send_with_stack(struct calling_thread *thread, const struct call *call)
 {
 	USE_SCRATCH(0);
 
@@ -259,7 +259,7 @@ __noinline int send_with_stack(struct calling_thread *thread, const struct call 
 		return 0;
 	/* A ring that is filling up has better uses. */
 	if (scratch->busy || ring_fullness() >= 10)
-		return send_event(thread, call, urgent);
+		return send_event(thread, call, false);
 	scratch = stack_begin(task, thread->identity.pid, RING_RUNTIME_STACK);
 	if (!scratch)
 		return 0;
@@ -297,7 +297,7 @@ static __always_inline bool has_subjects(__u32 kind)
 }
 
 /* Send as much of the @number-th call as the budget allows. Returns whether that was less. */
-__noinline int stream_call(struct calling_thread *thread, const struct call *call, __u64 number)
+__noinline int stream_call(struct calling_thread *thread, struct call *call, __u64 number)
 {
 	if (!thread || !call)
 		return 0;
@@ -308,8 +308,10 @@ __noinline int stream_call(struct calling_thread *thread, const struct call *cal
 			   (is_slow || probe->flags & PROBE_WANTS_STACK);
 	bool is_sample = number % THINNED_CALLS == 1 || is_slow;
 
-	if (wants_stack && (is_sample || thread->credit_ns > EVENTS_ONLY_CREDIT_NS))
-		return send_with_stack(thread, call, number == 1);
+	if (wants_stack && (is_sample || thread->credit_ns > EVENTS_ONLY_CREDIT_NS)) {
+		call->flags |= CALL_AWAITS_STACK;
+		return false;
+	}
 	/* All ranks keep the same collectives, and the account of memory needs every entry. */
 	if (!is_sample && thread->credit_ns < EVENT_COST_NS && probe->kind != CALL_ALLOCATE &&
 	    probe->kind != CALL_FREE && (!call->sequence || call->sequence % THINNED_COLLECTIVES))
@@ -319,7 +321,7 @@ __noinline int stream_call(struct calling_thread *thread, const struct call *cal
 	return wants_stack;
 }
 
-__noinline int count_call(struct calling_thread *thread, const struct call *call, bool streams)
+__noinline int count_call(struct calling_thread *thread, struct call *call, bool streams)
 {
 	if (!thread || !call)
 		return 0;
@@ -427,7 +429,7 @@ __noinline int note_effects(struct calling_thread *thread, struct call *call)
 		return 0;
 
 	const struct probe *probe = probe_of(call->probe);
-	__u64 *fields = call->fields, made = fields[FIELD_MADE];
+	__u64 *fields = call->fields, made = fields[FIELD_MADE], name;
 	struct communicator communicator = {};
 
 	if (probe->kind != CALL_LAUNCH && probe->fields[FIELD_TEXT])
@@ -436,8 +438,8 @@ __noinline int note_effects(struct calling_thread *thread, struct call *call)
 		return 0;
 	switch (probe->kind) {
 	case CALL_NAME:
-		call->subject = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
-		bpf_map_update_elem(&names, KEY(thread, 0, made), &call->subject, BPF_ANY);
+		name = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
+		bpf_map_update_elem(&names, KEY(thread, 0, made), &name, BPF_ANY);
 		return 0;
 	case CALL_SPLIT:
 		communicator.id =
@@ -531,18 +533,19 @@ static __always_inline struct call *find_pending(struct calling_thread *thread, 
 	return thread->depth && top->sp == sp && top->call.probe == probe ? &top->call : NULL;
 }
 
-static __always_inline void enter(struct calling_thread *thread, union probe_cookie cookie,
-				  struct pt_regs *regs)
+/* Returns the call if this is the last that will be seen of it. */
+static __always_inline struct call *enter(struct calling_thread *thread, union probe_cookie cookie,
+					  struct pt_regs *regs)
 {
 	const struct probe *probe = probe_of(cookie.probe);
 	struct arguments arguments = { { register_arguments(regs) }, regs->sp };
 
 	/* Through overlayfs, one file can have been taken for two and probed twice. */
 	if (thread->depth && find_pending(thread, cookie.probe, arguments.sp))
-		return;
+		return NULL;
 	if (thread->depth >= MAX_CALL_DEPTH) {
 		count_lost_event();
-		return;
+		return NULL;
 	}
 
 	struct pending_call *pending = pending_at(thread, thread->depth);
@@ -560,10 +563,23 @@ static __always_inline void enter(struct calling_thread *thread, union probe_coo
 	}
 	if (cookie.role == ROLE_ENTRY) {
 		thread->depth++;
-		return;
+		return NULL;
 	}
 	call->fields[FIELD_MADE] = 0;
-	finish_call(thread, call);
+	return call;
+}
+
+static __always_inline struct call *leave(struct calling_thread *thread, union probe_cookie cookie,
+					  struct pt_regs *regs)
+{
+	struct call *call = find_pending(thread, cookie.probe, regs->sp - CALL_PUSH_BYTES);
+
+	if (!call)
+		return NULL;
+	thread->depth--;
+	call->duration_ns = bpf_ktime_get_ns() - call->start_ns;
+	take_result(call, call_result(regs));
+	return call;
 }
 
 /* One program for both ends, so that the unwinder is verified once. */
@@ -579,18 +595,18 @@ int on_probe(struct pt_regs *regs)
 	__u64 cost_start_ns = cost_begin();
 	struct calling_thread *thread = find_thread(bpf_get_current_task_btf());
 
-	if (thread && cookie.role != ROLE_RETURN) {
-		enter(thread, cookie, regs);
-	} else if (thread) {
-		struct call *call = find_pending(thread, cookie.probe, regs->sp - CALL_PUSH_BYTES);
+	if (!thread)
+		return 0;
 
-		if (call) {
-			thread->depth--;
-			call->duration_ns = bpf_ktime_get_ns() - call->start_ns;
-			take_result(call, call_result(regs));
-			finish_call(thread, call);
-		}
-	}
+	struct call *call = cookie.role == ROLE_RETURN ? leave(thread, cookie, regs) :
+							 enter(thread, cookie, regs);
+
+	if (call)
+		finish_call(thread, call);
+	/* From here, because BPF's calls nest only eight deep and the unwinder needs most of that.
+	 */
+	if (call && call->flags & CALL_AWAITS_STACK)
+		send_with_stack(thread, call);
 	cost_end(cost_start_ns, COST_SAMPLING);
 	return 0;
 }

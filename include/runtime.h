@@ -135,6 +135,7 @@ enum call_flags {
 	CALL_IS_SHADOWED = 4, /* another layer counts in its place */
 	CALL_IS_RANGE = 8, /* the record is of the range that the call ended */
 	CALL_IS_UNFINISHED = 16,
+	CALL_AWAITS_STACK = 32,
 };
 
 struct call {

@@ -7,6 +7,8 @@ static const struct tabulator *const tabulators[] = {
 	&waits_tabulator,
 	&os_events_tabulator,
 	&calls_tabulator,
+	&stragglers_tabulator,
+	&allocations_tabulator,
 	&counters_tabulator,
 	&host_tabulator,
 	/* From other tools. */

@@ -14,6 +14,8 @@ struct tabulator {
 };
 
 extern const struct tabulator clocks_tabulator;
+extern const struct tabulator allocations_tabulator;
+extern const struct tabulator stragglers_tabulator;
 extern const struct tabulator calls_tabulator;
 extern const struct tabulator counters_tabulator;
 extern const struct tabulator functions_tabulator;

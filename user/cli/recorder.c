@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/supervisor.h"
 #include "base/units.h"
+#include "cli/probe_options.h"
 #include "cli/signals.h"
 
 #define PROGRESS_BAR_WIDTH 24
@@ -15,6 +16,10 @@
 const struct cli_option plan_options[] = {
 	{ 'y', "delay", "TIME", "Start to collect only after this long", cli_set_duration,
 	  offsetof(struct plan, delay_ns), 0, MAX_DELAY_NS },
+	{ 'c', "capture-range", "TRIGGER",
+	  "Collect only between the calls of cudaProfilerApi, hggcProfilerApi or hipProfilerApi, "
+	  "or within the range nvtx:NAME, hgtx:NAME or mstx:NAME",
+	  probe_set_capture_range, offsetof(struct plan, arguments.settings) },
 	{ 0, "max-report-size", "SIZE", "Stop before the report grows beyond this, such as 200M",
 	  cli_set_size, offsetof(struct plan, max_report_bytes), MIN_REPORT_BYTES },
 	{},
@@ -153,8 +158,12 @@ static int arm(struct recorder *recorder)
 
 	if (err)
 		return err;
-	log_info("collection starts in %s", format_duration(plan->delay_ns).text);
-	loop_timer_set(recorder->timer, clock_now_ns() + plan->delay_ns, 0);
+	if (plan->delay_ns) {
+		log_info("collection starts in %s", format_duration(plan->delay_ns).text);
+		loop_timer_set(recorder->timer, clock_now_ns() + plan->delay_ns, 0);
+	} else {
+		log_info("collection starts when the --capture-range begins");
+	}
 	return session_stand_by(&recorder->session);
 }
 
@@ -166,7 +175,11 @@ int recorder_begin(struct recorder *recorder, struct plan *plan)
 	recorder->session.start_requested = recorder->session.stop_requested = false;
 	recorder->timer = loop_timer_new(recorder->session.loop, on_timer, recorder);
 
-	int err = plan->delay_ns ? arm(recorder) : start(recorder);
+	bool has_trigger = plan->arguments.settings.capture.types;
+	int err = plan->delay_ns && has_trigger ? log_fail(-EINVAL, "give --delay or "
+								    "--capture-range, not both") :
+		  plan->delay_ns || has_trigger ? arm(recorder) :
+						  start(recorder);
 
 	if (err)
 		recorder_cancel(recorder);
@@ -218,8 +231,19 @@ int recorder_end(struct recorder *recorder)
 {
 	const struct plan *plan = recorder->plan;
 
+	/* A capture range can be over, and its target gone, before we hear of it. */
+	if (recorder->state == RECORDER_ARMED && !recorder->error && !plan->delay_ns) {
+		ring_drain(recorder->session.ring);
+		if (recorder->session.start_requested)
+			recorder->error = start(recorder);
+	}
 	if (recorder->state == RECORDER_ARMED) {
 		recorder_cancel(recorder);
+		if (!recorder->error && !plan->delay_ns)
+			return log_fail(-ECANCELED,
+					"%s before the --capture-range began, so there is no "
+					"report",
+					recorder->targets_ended ? "the target ended" : "stopped");
 		return recorder->error ?:
 					 log_fail(-ECANCELED,
 						  "%s within the --delay of %s, so there is no report",

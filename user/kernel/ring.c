@@ -13,6 +13,7 @@ struct ring {
 		void *context;
 	} subscribers[NR_RING_RECORDS];
 	uint64_t records, deadline_ns;
+	bool is_paused;
 };
 
 struct ring *ring_new(void)
@@ -27,6 +28,8 @@ static int dispatch(void *context, void *record, size_t size)
 
 	if (type < NR_RING_RECORDS && ring->subscribers[type].handler)
 		ring->subscribers[type].handler(ring->subscribers[type].context, record, size);
+	if (ring->is_paused)
+		return -EINTR;
 	if (++ring->records % RECORDS_PER_CLOCK_CHECK == 0 && clock_now_ns() > ring->deadline_ns)
 		return -ETIMEDOUT;
 	return 0;
@@ -63,5 +66,10 @@ int ring_fd(const struct ring *ring)
 bool ring_drain(struct ring *ring)
 {
 	ring->deadline_ns = clock_now_ns() + MAX_DRAIN_NS;
-	return !ring->buffer || ring_buffer__consume(ring->buffer) >= 0;
+	return !ring->buffer || ring->is_paused || ring_buffer__consume(ring->buffer) >= 0;
+}
+
+void ring_pause(struct ring *ring, bool is_paused)
+{
+	ring->is_paused = is_paused;
 }

@@ -17,3 +17,5 @@ void ring_subscribe(struct ring *ring, enum ring_record type, ring_handler *hand
 int ring_fd(const struct ring *ring);
 /* Hand out what is there. Returns false if it gave up, after a while, on a ring that refills. */
 bool ring_drain(struct ring *ring);
+/* Leave what follows in the ring for now; a handler may call this. */
+void ring_pause(struct ring *ring, bool is_paused);

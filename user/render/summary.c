@@ -22,6 +22,21 @@ struct section {
 
 /* A section is left out if its table is empty, and a row if its first column is negligible. */
 static const struct section sections[] = {
+	{ "Stragglers: the ranks that keep coming last to a collective",
+	  "stragglers",
+	  3,
+	  { "last_percent:last %", "median_late_ns:late by", "total_late_s:in all s", "rank", "pid",
+	    "name" } },
+	{ "Runtime calls, in host time",
+	  "api",
+	  6,
+	  { "calls", "host_time_ns:in all", "p50_ns:median", "errors", "bytes", "function" } },
+	{ "Kernels", "kernels", 4, { "launches", "host_time_ns:host time", "kernel" } },
+	{ "Ranges", "ranges", 4, { "count", "host_time_ns:host time", "range" } },
+	{ "Device memory",
+	  "device_allocations",
+	  2,
+	  { "peak_bytes:peak", "live_bytes:never freed", "allocations", "pid", "rank", "name" } },
 	{ "Hottest Python lines",
 	  "python_lines",
 	  5,
@@ -110,6 +125,8 @@ static void print_last_cell(FILE *out, const struct table *table, const struct r
 	if (*file)
 		buffer_printf(&place, "  %s:%.0f", file,
 			      cell_number(table_get(table, row, "line")));
+	else if (*text_at(table, row, "launched_from"))
+		buffer_printf(&place, "  from %s", text_at(table, row, "launched_from"));
 	else if (*module && !starts_with(text, module))
 		buffer_printf(&place, "  %s", module);
 

@@ -14,10 +14,13 @@ static void on_capture(void *context, const void *record, size_t size)
 	struct runtime *runtime = context;
 	struct session *session = runtime->session;
 
-	if (((const struct capture_record *)record)->recording == RECORDING_OVER)
+	if (((const struct capture_record *)record)->recording == RECORDING_OVER) {
 		session_request_stop(session);
-	else
+	} else if (!session->start_ns) {
+		/* The calls that follow need the report's file. */
+		ring_pause(session->ring, true);
 		session_request_start(session);
+	}
 }
 
 static uint32_t runtime_open(void *state, struct session *session)
@@ -52,6 +55,7 @@ static int runtime_start(void *state, struct session *session)
 	/* With a capture range, the program has begun by itself, and may have ended too. */
 	if (!session->settings->capture.types)
 		runtime_set_recording(state, RECORDING_ON);
+	ring_pause(session->ring, false);
 	return 0;
 }
 

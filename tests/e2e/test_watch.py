@@ -96,13 +96,14 @@ def test_a_kill_loses_two_seconds_at_most(spawn):
     watch.process.send_signal(signal.SIGKILL)
     again = Watch(spawn, *arguments)
     assert folded(watch.reports()[0], f"--from=@{killed - 2:.3f}")
-    assert "another watch" in only_error(xsys("watch", "-r=memory", "--output=out", status=1))
+    second = xsys("watch", "-r=memory", "--output=out", "--listen=none", status=1)
+    assert "another watch" in only_error(second)
     again.stop()
     assert folded("out", f"--from=@{killed:.3f}") and process_state(job.pid) == "R"
 
 
 def test_it_ends_with_its_command():
-    xsys("watch", "sh", "-c", "exit 7", status=7)
+    xsys("watch", "--listen=none", "sh", "-c", "exit 7", status=7)
     assert [row["name"] for row in stats("xsys_watch")["process"]] == ["sh"]
 
 
@@ -110,8 +111,12 @@ def test_it_ends_with_its_command():
     ("--on-signal=USR1,SEGF", "did you mean 'SEGV'"),
     ("--on-signal=65", "1 to 64"),
     ("--window=1s", "--on-signal"),
+    ("--listen=18889", "an address and a port"),
+    ("--rpc-listen=0.0.0.0:0", "--token-file"),
+    ("--token-file=token", "--rpc-listen"),
+    ("--device-debugger=/missing", "cuda-gdb"),
     ("--max-disk=1K", "--max-disk"),
 ])
 def test_bad_usage(option, remedy):
-    assert remedy in only_error(xsys("watch", option, status=2))
+    assert remedy in only_error(xsys("watch", option, prefix=["unshare", "--net"], status=2))
     assert not os.listdir()

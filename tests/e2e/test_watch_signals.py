@@ -86,8 +86,8 @@ def test_signals_in_a_window_share_a_dump(spawn):
 def test_python_frames_of_a_crash():
     program = ("import ctypes, time\ndef load_shard(): ctypes.string_at(8)\n"
                "time.sleep(0.5); load_shard()")
-    xsys("watch", "--on-signal=SEGV", "--output=out", "prlimit", "--core=0", sys.executable, "-c",
-         program, status=128 + signal.SIGSEGV)
+    xsys("watch", "--on-signal=SEGV", "--output=out", "--listen=none", "prlimit", "--core=0",
+         sys.executable, "-c", program, status=128 + signal.SIGSEGV)
     (dump,) = (entry.path for entry in os.scandir("out") if entry.is_dir())
     with open(f"{dump}/trigger.txt") as text:
         assert "load_shard (<string>:2)" in text.read()

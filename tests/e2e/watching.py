@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """A running xsys watch, and what it leaves in its directory."""
 
+import contextlib
+import http.client
 import json
 import re
 import signal
@@ -16,8 +18,8 @@ class Watch:
         self.directory = Path(output).resolve()
         self.log_path = Path(f"watch{len(list(Path().glob('watch*.log')))}.log").resolve()
         with self.log_path.open("w") as log:
-            self.process = spawn(*prefix, XSYS, "watch", f"--output={output}", *arguments,
-                                 stderr=log)
+            self.process = spawn(*prefix, XSYS, "watch", f"--output={output}",
+                                 "--listen=127.0.0.1:0", *arguments, stderr=log)
         self.expect("watching ")
 
     @property
@@ -32,6 +34,34 @@ class Watch:
             return match
 
         return wait_until(search, timeout_s)
+
+    def port(self, path):
+        return int(self.expect(rf"serving http://\S+:(\d+){path}")[1])
+
+    def request(self, server, path, body=None, method="GET", **headers):
+        """The status and the text."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port(server), timeout=TIMEOUT_S)
+        with contextlib.closing(connection):
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def call(self, name, /, status=200, method="POST", headers={}, **fields):
+        answer = self.request("/HostingService", f"/HostingService/{name}", json.dumps(fields),
+                              method, **headers)
+        assert answer[0] == status, (answer, self.log)
+        return json.loads(answer[1])
+
+    def metrics(self):
+        status, text = self.request("/metrics", "/metrics")
+        assert status == 200
+        return text
+
+    def values(self, name, **labels):
+        """Of the series of that name which have these labels."""
+        return [float(line.rpartition(" ")[2]) for line in self.metrics().splitlines()
+                if re.match(name + "[{ ]", line)
+                and all(re.search(f'[{{,]{k}="{v}"', line) for k, v in labels.items())]
 
     def reports(self):
         return sorted(self.directory.glob("*.xsysrep"))

@@ -8,6 +8,9 @@
 #include "analysis/stack_traits.h"
 #include "report/reader.h"
 
+/* The attachment that holds what a device's debugger printed of a process. */
+#define ATTACHMENT_DEVICE_STACKS "device stacks"
+
 struct look {
 	const struct look *earlier;
 	const struct stack *stack;

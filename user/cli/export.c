@@ -8,7 +8,6 @@
 struct export_arguments {
 	const struct export_format *format;
 	struct export_options options;
-	bool force;
 };
 
 #define FIELD(name) offsetof(struct export_arguments, name)
@@ -32,7 +31,11 @@ static int write_export(struct report *report, const struct export_arguments *ar
 	const char *path = arguments->options.path;
 	FILE *out;
 
-	if (output_open(path, arguments->force, &out))
+	if (arguments->format->write_directory)
+		return arguments->format->write_directory(report, &arguments->options) ?
+			       EXIT_FAILED :
+			       EXIT_DONE;
+	if (output_open(path, arguments->options.replace, &out))
 		return EXIT_FAILED;
 
 	bool is_file = out != stdout && lseek(fileno(out), 0, SEEK_CUR) >= 0;
@@ -58,7 +61,8 @@ static int run(int argc, char **argv)
 		  FIELD(options.path) },
 		{ 0, "full", NULL, "Hide no idle thread and no frame in a dump's text",
 		  cli_set_flag, FIELD(options.full) },
-		{ 'f', "force", NULL, "Replace FILE if it exists", cli_set_flag, FIELD(force) },
+		{ 'f', "force", NULL, "Replace FILE if it exists", cli_set_flag,
+		  FIELD(options.replace) },
 		{},
 	};
 	AUTO(report_input_close) struct report_input input = {};
@@ -72,14 +76,16 @@ static int run(int argc, char **argv)
 	if (!arguments.format)
 		return log_fail(EXIT_USAGE, "export needs a format, such as --format=folded");
 	if (arguments.format->binary && !arguments.options.path)
-		return log_fail(EXIT_USAGE, "%s is not text; name a file with -o",
-				arguments.format->name);
+		return log_fail(EXIT_USAGE, "%s is not text; name a %s with -o",
+				arguments.format->name,
+				arguments.format->write ? "file" : "directory");
 
 	int status = report_input_open(&input, operands.values, operands.count);
 	uint64_t start_ns, end_ns;
 
 	/* An old export is replaced only if there is something to replace it with. */
-	if (!status && arguments.force && report_time_span(input.report, &start_ns, &end_ns))
+	if (!status && arguments.options.replace &&
+	    report_time_span(input.report, &start_ns, &end_ns))
 		return EXIT_FAILED;
 	return status ?: write_export(input.report, &arguments);
 }

@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/kernel_options.h"
 #include "cli/signals.h"
+#include "service/service.h"
 #include "watch/hangs.h"
 #include "watch/signal_probe.h"
 
@@ -23,6 +24,8 @@
 struct daemon {
 	struct collect_arguments arguments;
 	struct watch watch;
+	struct service_settings serving;
+	struct service *service;
 	int signal_fd;
 	bool interrupted;
 };
@@ -38,6 +41,16 @@ static int set_signals(const struct cli_value *value)
 			return signal;
 		*(uint64_t *)value->field |= UINT64_C(1) << (signal - 1);
 	}
+	return 0;
+}
+
+static int set_address(const struct cli_value *value)
+{
+	if (http_address_parse(value->text, value->field))
+		return log_fail(-EINVAL,
+				"%s takes an address and a port, such as 127.0.0.1:18889 or "
+				"[::1]:18889, or none; not '%s'",
+				value->spelling, value->text);
 	return 0;
 }
 
@@ -58,6 +71,16 @@ static const struct cli_option options[] = {
 	  set_signals, FIELD(watch.settings.signals) },
 	{ 0, "window", "TIME", "Signals within this time of the first share its dump; 500ms",
 	  cli_set_duration, FIELD(watch.settings.window_ns), 10 * NS_PER_MS, 3600 * NS_PER_S },
+	{ 0, "device-debugger", "PATH",
+	  "Add this cuda-gdb's device stacks to dumps; it pauses the job", cli_set_text,
+	  FIELD(watch.settings.device_debugger) },
+	{ 0, "listen", "ADDR:PORT", "For /metrics, or 'none'; " DEFAULT_METRICS_ADDRESS,
+	  set_address, FIELD(serving.metrics) },
+	{ 0, "rpc-listen", "ADDR:PORT",
+	  "Serve xpu_timer's HostingService, whose usual port is 18888", set_address,
+	  FIELD(serving.rpc) },
+	{ 0, "token-file", "FILE", "What its requests must bear; needed off loopback", cli_set_text,
+	  FIELD(serving.token_file) },
 	{},
 };
 
@@ -103,9 +126,10 @@ static int open_parts(struct daemon *daemon)
 		return err;
 	watch->errands.loop = watch->session.loop;
 	daemon->signal_fd = signals_open();
-	return MIN(daemon->signal_fd, 0)		?:
-		       store_open(&watch->store)	?:
-		       hangs_open(watch, &watch->hangs) ?:
+	return MIN(daemon->signal_fd, 0)				       ?:
+		       store_open(&watch->store)			       ?:
+		       service_open(watch, &daemon->serving, &daemon->service) ?:
+		       hangs_open(watch, &watch->hangs)			       ?:
 		       watch->settings.signals ? signal_probe_open(watch, &watch->signal_probe) :
 						 0;
 }
@@ -139,6 +163,7 @@ static int collect(struct daemon *daemon)
 		log_warning("the last report is cut short: %s", strerror(-err));
 	/* The signal that ended the last target still gets its dump. */
 	signal_probe_flush(watch->signal_probe);
+	service_flush(daemon->service);
 	return 0;
 }
 
@@ -157,6 +182,7 @@ static int run_watch(void *context)
 			     0 :
 			     launch->exit_status;
 
+	service_close(daemon->service);
 	signal_probe_close(watch->signal_probe);
 	hangs_close(watch->hangs);
 	store_close(&watch->store);
@@ -165,16 +191,37 @@ static int run_watch(void *context)
 	return status ?: err ? EXIT_FAILED : EXIT_DONE;
 }
 
+static int check_access(const struct daemon *daemon)
+{
+	const struct service_settings *serving = &daemon->serving;
+	const char *debugger = daemon->watch.settings.device_debugger;
+
+	if (serving->rpc.any.sa_family && !http_address_is_loopback(&serving->rpc) &&
+	    !serving->token_file)
+		return log_fail(-EINVAL, "--rpc-listen off loopback would let anyone read the "
+					 "jobs' stacks; add --token-file=FILE");
+	if (serving->token_file && !serving->rpc.any.sa_family)
+		return log_fail(-EINVAL, "--token-file guards only the HostingService; add "
+					 "--rpc-listen=ADDR:PORT");
+	if (debugger && access(debugger, X_OK))
+		return log_fail(-EINVAL,
+				"cannot run %s: %m; give --device-debugger the path of cuda-gdb",
+				debugger);
+	return 0;
+}
+
 static int finish_arguments(struct daemon *daemon, const struct cli_operands *operands)
 {
 	struct collect_settings *settings = &daemon->arguments.settings;
 	struct watch *watch = &daemon->watch;
 
-	if (collect_arguments_finish(&daemon->arguments, operands, DEFAULT_HZ))
+	if (collect_arguments_finish(&daemon->arguments, operands, DEFAULT_HZ) ||
+	    check_access(daemon))
 		return -EINVAL;
 	if (watch->settings.window_ns && !watch->settings.signals)
 		return log_fail(-EINVAL, "--window is the time that signals share a dump in; add "
 					 "--on-signal=LIST");
+	settings->detach_hot_probes = true;
 	if (!settings->interval_is_explicit)
 		settings->interval_ns = DEFAULT_INTERVAL_NS;
 	watch->store.directory = watch->store.directory ?: "xsys_watch";
@@ -197,6 +244,7 @@ static int run(int argc, char **argv)
 	struct cli_operands operands;
 	int status = EXIT_USAGE;
 
+	http_address_parse(DEFAULT_METRICS_ADDRESS, &daemon.serving.metrics);
 	if (!cli_parse(&watch_command, groups, ARRAY_SIZE(groups), argv, &operands))
 		status = operands.exit_status;
 	else if (!finish_arguments(&daemon, &operands))

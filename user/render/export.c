@@ -13,6 +13,7 @@ const struct export_format *const export_formats[] = {
 	&json_format,
 	&dot_format,
 	&text_format,
+	&xpu_timer_format,
 	NULL,
 	/* clang-format on */
 };

@@ -8,6 +8,7 @@ struct export_options {
 	unsigned int type; /* enum stack_type */
 	const char *path; /* of the output; NULL for stdout */
 	bool full; /* a dump as text hides nothing */
+	bool replace; /* files that exist */
 };
 
 struct export_format {
@@ -15,6 +16,8 @@ struct export_format {
 	bool binary; /* it needs -o */
 	/* Logs its own failures, except those of writing to @out. */
 	int (*write)(FILE *out, struct report *report, const struct export_options *options);
+	/* Instead, for a format of many files: -o names their directory. */
+	int (*write_directory)(struct report *report, const struct export_options *options);
 };
 
 extern const struct export_format folded_format;
@@ -27,6 +30,7 @@ extern const struct export_format html_format;
 extern const struct export_format json_format;
 extern const struct export_format dot_format;
 extern const struct export_format text_format;
+extern const struct export_format xpu_timer_format;
 
 /* Ends with NULL. */
 extern const struct export_format *const export_formats[];

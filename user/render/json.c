@@ -1,11 +1,21 @@
 // SPDX-License-Identifier: MIT
 #include "render/json.h"
 
+#include "base/text.h"
+
 #include "render/tables.h"
 
 json_t *json_text_or_null(const char *text)
 {
 	return (text && *text ? json_string(text) : NULL) ?: json_null();
+}
+
+json_t *json_untrusted(const char *text)
+{
+	AUTO_FREE char *copy = xstrdup(text ?: "");
+
+	text_make_utf8(copy, strlen(copy));
+	return json_text_or_null(copy);
 }
 
 json_t *json_of_cell(struct cell cell)

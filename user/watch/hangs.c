@@ -23,6 +23,7 @@ struct hangs {
 	struct quota quota;
 	uint64_t dumping_job; /* or 0 */
 	pid_list dumping_tids;
+	uint64_t known_dumps, held_until_ns;
 };
 
 /* The job's label, or else its launcher. Never 0. */
@@ -130,11 +131,10 @@ static void list_stalls(struct hangs *hangs, uint64_t job, struct trigger *trigg
 		struct thread thread = processes_thread(processes, &stall->identity);
 		json_t *row = json_of_thread(&thread);
 
-		json_object_update_new(
-			row,
-			json_pack("{ss so sf}", "kind", kinds[stall->kind], "call",
-				  json_untrusted(stall->call), "stalled_s",
-				  (double)((clock_now_ns() - stall->since_ns) / NS_PER_MS) / 1000));
+		json_object_update_new(row,
+				       json_pack("{ss so sf}", "kind", kinds[stall->kind], "call",
+						 json_untrusted(stall->call), "stalled_s",
+						 (double)(clock_now_ns() - stall->since_ns) / 1e9));
 		json_array_append_new(rows, row);
 		vec_push(&hangs->dumping_tids, thread.tid);
 		if (!first || stall->kind < first->kind)
@@ -187,6 +187,21 @@ static bool drop_cleared(struct map_entry *entry, void *context)
 	return true;
 }
 
+/* A debugger wakes the threads that it pauses, which is no progress. */
+static void allow_for_debugger(struct hangs *hangs)
+{
+	const struct watch *watch = hangs->watch;
+	uint64_t dumps = watch->failed_dumps;
+
+	for (int kind = 0; kind < NR_TRIGGER_KINDS; kind++)
+		dumps += watch->dumps[kind];
+	if (watch->settings.device_debugger &&
+	    (watch->errands.running.len || dumps != hangs->known_dumps))
+		hangs->held_until_ns =
+			clock_now_ns() + watch->settings.hang_timeout_ns * 3 / 2 + 2 * NS_PER_S;
+	hangs->known_dumps = dumps;
+}
+
 static void on_survey(void *context)
 {
 	struct hangs *hangs = context;
@@ -203,11 +218,14 @@ static void on_survey(void *context)
 		if (stall->kind != STALL_MUTEX)
 			confirm(hangs, episode);
 	}
-	map_remove_if(&hangs->episodes, drop_cleared, hangs);
+	allow_for_debugger(hangs);
+	if (clock_now_ns() > hangs->held_until_ns)
+		map_remove_if(&hangs->episodes, drop_cleared, hangs);
 	map_foreach(entry, &hangs->episodes) {
 		struct episode *episode = entry->pointer;
 
-		if (!episode->is_dumped && !hangs->dumping_job && quota_take(&hangs->quota))
+		if (!episode->is_dumped && episode->survey == hangs->surveys &&
+		    !hangs->dumping_job && quota_take(&hangs->quota))
 			dump_episode(hangs, entry->key, episode);
 	}
 }

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "collect/dump/census.h"
 #include "collect/dump/waits.h"
+#include "collect/runtime_calls.h"
 #include "kernel/perf.h"
 #include "scrutiny.skel.h"
 #include "watch/places.h"
@@ -35,6 +36,8 @@ struct tracked {
 	uint64_t inside_since_ns,
 		inside_ns; /* first and last seen at @place; 0: it is in no call */
 	uint64_t scrutiny_since_ns;
+	uint64_t call_look, call_since_ns; /* of the last probed wait that a look found it in */
+	char call[MAX_CALL_BYTES];
 	int clock_fd;
 	bool sleep_is_read, never_polls, awaits_mutex;
 };
@@ -140,6 +143,23 @@ static void on_scrutiny(void *context, const void *data, size_t size)
 	observe(stalls, track(stalls, identity->tid, identity->birth),
 		identity->tid == identity->pid, record->time_ns,
 		stacks_resolve(stalls->session->stacks, record));
+}
+
+/* A probe knows where one call ends and the next begins, which frames cannot tell. */
+static void on_pending_call(void *context, const struct runtime_call *call)
+{
+	struct stalls *stalls = context;
+	struct tracked *thread = track(stalls, call->identity->tid, call->identity->birth);
+
+	if (call->kind < CALL_SYNCHRONIZE || call->kind > CALL_JOIN ||
+	    thread->call_look == stalls->looks)
+		return;
+	if (thread->call_since_ns && thread->call_since_ns != call->since_ns)
+		note_progress(stalls, thread, call->since_ns);
+	stop_clock(stalls, thread);
+	thread->call_look = stalls->looks;
+	thread->call_since_ns = call->since_ns;
+	snprintf(thread->call, sizeof(thread->call), "%s", call->function);
 }
 
 /* Returns whether its stack should be read. */
@@ -282,7 +302,13 @@ static void judge(struct stalls *stalls, const struct thread_record *record)
 	struct tracked *thread = track(stalls, record->identity.tid, record->identity.birth);
 	struct stall stall = { record->identity, .since_ns = thread->blocked_since_ns };
 
-	if (stays_in_call(stalls, thread, record->identity.tid)) {
+	bool is_probed = thread->call_look == stalls->looks && record->state != 'T' &&
+			 record->state != 't';
+
+	if (is_probed && has_lasted(stalls, thread->call_since_ns, stalls->timeout_ns)) {
+		stall.since_ns = thread->call_since_ns;
+		memcpy(stall.call, thread->call, sizeof(stall.call));
+	} else if (!is_probed && stays_in_call(stalls, thread, record->identity.tid)) {
 		stall.since_ns = thread->inside_since_ns;
 		snprintf(stall.call, sizeof(stall.call), "%s", thread->place.operation);
 	} else if (stall.since_ns && (record->state == 'D' || thread->awaits_mutex) &&
@@ -327,6 +353,7 @@ static void survey_threads(struct stalls *stalls, const struct thread_record *re
 		    record->has_user_stack)
 			vec_push(&unread, record);
 	}
+	runtime_calls_pending(stalls->session, on_pending_call, stalls);
 	vec_sort(&unread, compare_pids);
 	read_stacks(stalls, unread.items, unread.len);
 	for (const struct thread_record *record = records; record < records + count; record++)

@@ -4,6 +4,8 @@
 
 #include "collect/session.h"
 
+#define MAX_CALL_BYTES 64
+
 enum stall_kind {
 	STALL_CALL, /* in one synchronisation or collective call */
 	STALL_UNINTERRUPTIBLE,
@@ -13,7 +15,7 @@ enum stall_kind {
 struct stall {
 	struct task_identity identity;
 	enum stall_kind kind;
-	char call[64];
+	char call[MAX_CALL_BYTES];
 	uint64_t since_ns;
 };
 

@@ -57,7 +57,7 @@ static uint64_t walk(int parent_fd, const char *name, bool remove, int depth)
 	DIR *directory = is_directory && depth < MAX_DEPTH ? open_directory(parent_fd, name) : NULL;
 	uint64_t bytes = roundup(status.st_size, 4096);
 
-	for (const char *child; (child = next_name(directory));)
+	for (const char *child; directory && (child = next_name(directory));)
 		bytes += walk(dirfd(directory), child, remove, depth + 1);
 	if (remove)
 		unlinkat(parent_fd, name, is_directory ? AT_REMOVEDIR : 0);

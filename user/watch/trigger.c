@@ -3,23 +3,15 @@
 
 #include "base/log.h"
 #include "base/output.h"
-#include "base/text.h"
-#include "cli/dumps.h"
-#include "render/json.h"
+#include "collect/runtime_calls.h"
+#include "render/xpu_timer.h"
 #include "report/format.h"
+#include "watch/debugger.h"
 #include "watch/trigger_text.h"
 
 #define PRECEDING_NS (60 * NS_PER_S)
 
 const char *const trigger_names[NR_TRIGGER_KINDS] = { "hang", "signal", "request" };
-
-json_t *json_untrusted(const char *text)
-{
-	AUTO_FREE char *copy = xstrdup(text ?: "");
-
-	text_make_utf8(copy, strlen(copy));
-	return json_text_or_null(copy);
-}
 
 json_t *json_of_thread(const struct thread *thread)
 {
@@ -62,7 +54,7 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 	const struct store *store = &trigger->watch->store;
 	json_auto_t *account = json_pack("{si ss sf so so}", "schema", 1, "trigger",
 					 trigger_names[trigger->kind], "time_s",
-					 (double)(wall_ns / NS_PER_MS) / 1000, "reason",
+					 (double)wall_ns / 1e9, "reason",
 					 json_untrusted(trigger->reason), "diagnosis",
 					 json_untrusted(findings->diagnosis.headline));
 	AUTO_FREE char *unfinished = NULL;
@@ -72,11 +64,16 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 	if (output_make_result_directory(store->path, "dump", ".partial", &unfinished))
 		return NULL;
 
-	int err = store_mark(unfinished)				    ?:
-			  write_account(account, unfinished, false)	    ?:
-			  write_account(account, unfinished, true)	    ?:
-			  dumps_fill_directory(findings, unfinished, false) ?:
-			  write_profile(store, unfinished, wall_ns);
+	int err = store_mark(unfinished)					?:
+			  write_account(account, unfinished, false)		?:
+			  write_account(account, unfinished, true)		?:
+			  dumps_fill_directory(findings, unfinished, false)	?:
+			  write_profile(store, unfinished, wall_ns)		?:
+			  debugger_save_stacks(&findings->snapshot, unfinished) ?:
+			  findings->snapshot.nr_ranks ?
+			  xpu_timer_write_stacktraces(&(struct xpu_timer_output){ unfinished },
+						      &findings->snapshot) :
+			  0;
 
 	if (err)
 		log_warning("what could be written is in %s", unfinished);
@@ -116,6 +113,8 @@ static json_t *take_dump(void *context)
 		return NULL;
 	if (trigger->needs_lock_cycle && !findings->diagnosis.deadlocks.len)
 		return json_pack("{sb}", "refuted", true);
+	if (trigger->watch->settings.device_debugger)
+		debugger_attach_stacks(trigger->watch->settings.device_debugger, &report);
 
 	AUTO_FREE char *path = save(trigger, findings, wall_ns);
 
@@ -147,11 +146,58 @@ static void on_done(void *context, json_t *result)
 	vec_free(&trigger->pids);
 }
 
+struct call_list {
+	struct processes *processes;
+	const struct map *pids;
+	json_t *rows;
+	bool is_pending;
+};
+
+static void add_call(void *context, const struct runtime_call *call)
+{
+	const struct call_list *list = context;
+
+	if (!map_get(list->pids, call->identity->pid))
+		return;
+
+	struct thread thread = processes_thread(list->processes, call->identity);
+	json_t *row = json_of_thread(&thread);
+
+	if (!list->is_pending)
+		json_object_del(row, "tid");
+	json_object_update_new(
+		row,
+		json_pack("{so so so so sf}", "api", json_untrusted(call->api), "function",
+			  json_untrusted(call->function), "communicator",
+			  json_untrusted(call->communicator),
+			  call->is_counted_late ? "sequence_since_attach" : "sequence",
+			  call->sequence ? json_integer((json_int_t)call->sequence) : json_null(),
+			  "age_s", (double)(clock_now_ns() - call->since_ns) / 1e9));
+	json_array_append_new(list->rows, row);
+}
+
+static void add_calls(const struct trigger *trigger)
+{
+	struct session *session = &trigger->watch->session;
+	AUTO(map_free) struct map pids = {};
+	struct call_list pending = { session->processes, &pids, json_array(), true };
+	struct call_list last = { session->processes, &pids, json_array() };
+
+	vec_foreach(pid, &trigger->pids)
+		map_set(&pids, *pid, true);
+	runtime_calls_pending(session, add_call, &pending);
+	runtime_calls_last_collectives(session, add_call, &last);
+	json_object_set_new(trigger->details, "pending_calls", pending.rows);
+	json_object_set_new(trigger->details, "collectives", last.rows);
+}
+
 void trigger_fire(const struct trigger *trigger)
 {
 	struct watch *watch = trigger->watch;
 
+	add_calls(trigger);
 	/* The dump copies the profile from its file. */
-	report_flush(watch->session.report);
+	if (!watch->session.stopping)
+		report_flush(watch->session.report);
 	errands_start(&watch->errands, take_dump, on_done, xmemdup(trigger, sizeof(*trigger)));
 }

@@ -2,6 +2,7 @@
 /* Takes the dump that a hang or a signal calls for, while collection goes on. */
 #pragma once
 
+#include "render/json.h"
 #include "watch/watch.h"
 
 struct trigger {
@@ -24,7 +25,5 @@ struct trigger {
 /* Takes over what @trigger owns. The dump sees all memory as it is now. */
 void trigger_fire(const struct trigger *trigger);
 
-/* Any bytes, made valid for JSON; null for NULL or "". */
-json_t *json_untrusted(const char *text);
 /* A new object with the process's "pid", "name" and "rank", and the thread's "tid". */
 json_t *json_of_thread(const struct thread *thread);

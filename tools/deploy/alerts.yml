@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: MIT
+# Prometheus alert rules for xsys watch. XsysDown expects a scrape job named xsys.
+groups:
+  - name: xsys
+    rules:
+      - alert: XsysJobHangs
+        expr: max by (instance, job_name) (xsys_hang) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.job_name }} hangs on {{ $labels.instance }}"
+          description: stacks.txt in the newest dump directory of that host names the suspect.
+      - alert: XsysJobGotSignal
+        expr: increase(xsys_signals_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A process on {{ $labels.instance }} got a watched signal"
+          description: trigger.txt in the newest dump directory has its sender and its stack.
+      - alert: XsysCannotWrite
+        expr: >-
+          increase(xsys_report_write_errors_total[5m]) > 0
+          or increase(xsys_dump_failures_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "xsys cannot save reports or dumps on {{ $labels.instance }}"
+          description: Free some of the disk, or lower --max-disk.
+      - alert: XsysLosesEvents
+        expr: rate(xsys_health_lost_events_total[5m]) > 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "xsys loses events on {{ $labels.instance }}"
+          description: Lower -F, or raise --offcpu-threshold.
+      - alert: XsysCostsTooMuch
+        expr: >-
+          rate(xsys_health_self_cpu_seconds_total[10m])
+          + rate(xsys_health_bpf_cpu_seconds_total[10m]) > 0.25
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "xsys uses over a quarter of a core on {{ $labels.instance }}"
+          description: Collect less with -r and -t, or name a target.
+      - alert: XsysDown
+        expr: up{job="xsys"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing watches {{ $labels.instance }} for hangs"

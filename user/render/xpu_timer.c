@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: MIT
+#include "render/xpu_timer.h"
+
+#include "analysis/frame_label.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output.h"
+#include "render/export.h"
+#include "xpu_timer.pb-c.h"
+
+int xpu_timer_write_file(const struct xpu_timer_output *output, struct xpu_timer_place place,
+			 const char *suffix, const struct buffer *content)
+{
+	AUTO_FREE char *path = xasprintf("%s/%05u-%05u.%s", output->directory, place.rank,
+					 MAX(place.world_size, place.rank + 1), suffix);
+	AUTO_CLOSE int fd = -1;
+	int err = output_create(path, output->replace, &fd);
+
+	if (!err && (err = file_write_all(fd, content->data, content->len)))
+		log_error("cannot write %s: %s", path, strerror(-err));
+	return err;
+}
+
+static const char *state_text(char state)
+{
+	static const char *const texts[] = { "R (running)", "S (sleeping)",	"D (disk sleep)",
+					     "T (stopped)", "t (tracing stop)", "Z (zombie)",
+					     "X (dead)" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		if (*texts[i] == state)
+			return texts[i];
+	return "";
+}
+
+#define NEW_MESSAGE(arena, type, initial) ((type *)arena_copy(arena, &(type)initial, sizeof(type)))
+
+static char *keep(struct arena *arena, struct buffer *text)
+{
+	char *copy = arena_copy(arena, buffer_text(text), text->len);
+
+	buffer_clear(text);
+	return copy;
+}
+
+static size_t list_frames(struct arena *arena, const struct stack *stack, enum frame_kind kind,
+			  Xpu__Frame ***out)
+{
+	AUTO_BUFFER struct buffer text = {};
+	size_t count = 0;
+
+	*out = arena_alloc(arena, sizeof(void *) * (stack ? stack->depth + 1 : 1));
+	for (; stack; stack = stack->caller) {
+		const struct frame *frame = stack->frame;
+
+		if (frame->kind != kind)
+			continue;
+
+		Xpu__Frame *message = (*out)[count++] =
+			NEW_MESSAGE(arena, Xpu__Frame, XPU__FRAME__INIT);
+
+		frame_append_function(&text, frame);
+		message->func_name = keep(arena, &text);
+		if (*frame->file)
+			buffer_printf(&text, "%s:%u", frame->file, frame->line);
+		else
+			buffer_printf(&text, "%s", *frame->module ? frame->module : "??");
+		message->file_name = keep(arena, &text);
+	}
+	return count;
+}
+
+static void add_thread(struct arena *arena, Xpu__Stacktrace *out,
+		       const struct dumped_thread *thread)
+{
+	Xpu__NativeThread *native = NEW_MESSAGE(arena, Xpu__NativeThread, XPU__NATIVE_THREAD__INIT);
+	Xpu__PythonThread *python = NEW_MESSAGE(arena, Xpu__PythonThread, XPU__PYTHON_THREAD__INIT);
+
+	native->pid = python->os_thread_id = thread->tid;
+	native->thread_name = (char *)thread->name;
+	native->n_frames = list_frames(arena, thread->look->stack, FRAME_NATIVE, &native->frames);
+	out->stacktrace[out->n_stacktrace++] = native;
+	python->pid = out->pid;
+	python->thread_name = (char *)(*thread->python_name ? thread->python_name : thread->name);
+	python->active = thread->look->state == 'R';
+	python->owns_gil = !!(thread->look->flags & THREAD_HOLDS_GIL);
+	python->n_frames = list_frames(arena, thread->look->stack, FRAME_PYTHON, &python->frames);
+	if (python->n_frames)
+		out->py_stacktrace[out->n_py_stacktrace++] = python;
+}
+
+static void add_device_stack(struct arena *arena, Xpu__Stacktrace *out, const char *text)
+{
+	Xpu__DeviceStack *stack = NEW_MESSAGE(arena, Xpu__DeviceStack, XPU__DEVICE_STACK__INIT);
+	char *rest = arena_copy(arena, text, strlen(text));
+	VEC(Xpu__DeviceFrame *) frames = {};
+
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		if (*line != '#')
+			continue;
+		vec_push(&frames, NEW_MESSAGE(arena, Xpu__DeviceFrame, XPU__DEVICE_FRAME__INIT));
+		frames.items[frames.len - 1]->origin = line;
+	}
+	if (!frames.len)
+		return;
+	stack->n_devices_frames = frames.len;
+	stack->devices_frames = arena_copy(arena, frames.items, frames.len * sizeof(void *));
+	out->device_stacktrace = arena_copy(arena, &stack, sizeof(void *));
+	out->n_device_stacktrace = 1;
+	vec_free(&frames);
+}
+
+/* For the kinds of field that a Stacktrace has: only messages repeat, and numbers have 32 bits. */
+static json_t *json_of_message(const ProtobufCMessage *message)
+{
+	json_t *object = json_object();
+
+	for (unsigned int i = 0; i < message->descriptor->n_fields; i++) {
+		const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+		const void *member = (const char *)message + field->offset;
+		json_t *value;
+
+		if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
+			size_t count =
+				*(const size_t *)((const char *)message + field->quantifier_offset);
+
+			value = json_array();
+			for (size_t item = 0; item < count; item++)
+				json_array_append_new(
+					value, json_of_message((*(
+						       ProtobufCMessage * *const *)member)[item]));
+		} else if (field->type == PROTOBUF_C_TYPE_STRING) {
+			value = json_string(*(char *const *)member);
+		} else if (field->type == PROTOBUF_C_TYPE_BOOL) {
+			value = json_boolean(*(const protobuf_c_boolean *)member);
+		} else {
+			value = json_integer(*(const int32_t *)member);
+		}
+		json_object_set_new(object, field->name, value);
+	}
+	return object;
+}
+
+int xpu_timer_write_stacktrace(const struct xpu_timer_output *output,
+			       const struct snapshot *snapshot,
+			       const struct dumped_process *process, struct xpu_timer_place place,
+			       json_t **json)
+{
+	Xpu__Stacktrace message = XPU__STACKTRACE__INIT;
+	AUTO(arena_free) struct arena arena = {};
+	AUTO_BUFFER struct buffer bytes = {};
+
+	message.pid = (int32_t)process->process->pid;
+	message.rank = (int32_t)place.rank;
+	message.process_state = (char *)state_text(process->dump.state);
+	message.pstack_stderr = (char *)process->dump.error;
+	message.stacktrace = arena_alloc(&arena, sizeof(void *) * (process->nr_threads + 1));
+	message.py_stacktrace = arena_alloc(&arena, sizeof(void *) * (process->nr_threads + 1));
+	for (uint32_t i = 0; i < process->nr_threads; i++)
+		add_thread(&arena, &message, process->threads[i]);
+	add_device_stack(&arena, &message,
+			 snapshot_attachment(snapshot, process, ATTACHMENT_DEVICE_STACKS));
+	if (json)
+		*json = json_of_message(&message.base);
+
+	size_t size = xpu__stacktrace__get_packed_size(&message);
+
+	buffer_advance(&bytes,
+		       xpu__stacktrace__pack(&message, (uint8_t *)buffer_reserve(&bytes, size)));
+	return xpu_timer_write_file(output, place, "stacktrace", &bytes);
+}
+
+int xpu_timer_write_stacktraces(const struct xpu_timer_output *output,
+				const struct snapshot *snapshot)
+{
+	size_t count = snapshot->nr_ranks ?: snapshot->processes.len;
+	uint32_t world_size =
+		snapshot->nr_ranks ? MAX(snapshot->world_size,
+					 (uint32_t)snapshot->processes.items[count - 1]->rank + 1) :
+				     count;
+	int err = 0;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		const struct dumped_process *process = snapshot->processes.items[i];
+		struct xpu_timer_place place = { snapshot->nr_ranks ? (uint32_t)process->rank : i,
+						 world_size };
+
+		err = xpu_timer_write_stacktrace(output, snapshot, process, place, NULL);
+	}
+	return err;
+}
+
+static int write_directory(struct report *report, const struct export_options *options)
+{
+	struct xpu_timer_output output = { options->path, options->replace };
+	AUTO(snapshot_free) struct snapshot snapshot = {};
+	int err = snapshot_load(report, &snapshot) ?: output_make_directory(options->path);
+	int timelines =
+		err							?:
+			xpu_timer_write_stacktraces(&output, &snapshot) ?:
+			xpu_timer_write_timelines(&output, report, (struct timeline_limits){});
+
+	if (!timelines && !snapshot.processes.len)
+		return log_fail(-ENODATA, "the report has neither a stack dump nor runtime calls; "
+					  "take one with 'xsys stack -o', or profile with -t");
+	return MIN(timelines, 0);
+}
+
+const struct export_format xpu_timer_format = { "xpu-timer", true,
+						.write_directory = write_directory };

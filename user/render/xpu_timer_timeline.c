@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: MIT
+/* Calls are timed on the host, so each is marked as a host trace. */
+#include "base/clock.h"
+#include "render/xpu_timer.h"
+#include "xpu_timer.pb-c.h"
+
+/* The converter fails on any other name. */
+static const char *const matmul_apis[] = { "cublasGemmEx",   "cublasGemmStridedBatchedEx",
+					   "cublasSgemm",    "cublasSgemmStridedBatched",
+					   "cublasLtMatmul", "aclnnMatmul" };
+
+struct timeline {
+	const struct process *process;
+	struct buffer bytes, meta;
+	struct map codes; /* by name */
+	VEC(uint64_t) counts; /* by code */
+	uint32_t nr_kernels, nr_others;
+};
+
+struct timelines {
+	struct timeline_limits limits;
+	VEC(struct timeline) by_process;
+};
+
+const char *xpu_timer_direction(const char *direction)
+{
+	static const char *const names[][2] = { { "host to host", "H2H" },
+						{ "host to device", "H2D" },
+						{ "device to host", "D2H" },
+						{ "within a device", "D2D" },
+						{ "between devices", "D2D" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (streq(direction, names[i][0]))
+			return names[i][1];
+	return NULL;
+}
+
+static struct event_arg arg_of(const struct event *event, const char *name)
+{
+	for (size_t i = 0; i < event->nr_args; i++)
+		if (streq(event->args[i].name, name))
+			return event->args[i];
+	return (struct event_arg){};
+}
+
+static const char *matmul_api(const struct event *event)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(matmul_apis); i++) {
+		const char *rest = event->name + strlen(matmul_apis[i]);
+
+		if (starts_with(event->name, matmul_apis[i]) && (!*rest || streq(rest, "_v2")))
+			return matmul_apis[i];
+	}
+	return NULL;
+}
+
+static enum xpu_timer_kernel kernel_of(const struct event *event)
+{
+	if (arg_of(event, "m").name && matmul_api(event))
+		return XPU_TIMER_MATMUL;
+	if (arg_of(event, "communicator").text)
+		return XPU_TIMER_COLLECTIVE;
+	return arg_of(event, "direction").text ? XPU_TIMER_COPY : XPU_TIMER_OTHER;
+}
+
+/* The meta file is split at commas and lines, and its reader rewrites '@' and "xpu_timer_". */
+static char *harmless_name(const char *text)
+{
+	char *name = xstrdup(*text ? text : "?");
+
+	for (char *at = name; *at; at++)
+		if (*at == ',' || *at == '@' || *at <= ' ' || *at > '~')
+			*at = *at == ' ' && at > name && at[1] ? ' ' : '_';
+	for (char *at = name; (at = strstr(at, "xpu_timer_"));)
+		at[3] = '-';
+	return name;
+}
+
+static uint32_t code_of(struct timeline *timeline, const struct event *event, const char *name,
+			bool is_kernel)
+{
+	uint64_t key = (uintptr_t)event->name << 1 | is_kernel;
+
+	if (!map_get(&timeline->codes, key)) {
+		if (is_kernel)
+			buffer_printf(&timeline->meta, "%zu,%s\n", timeline->codes.len, name);
+		else
+			buffer_printf(&timeline->meta, "xpu_timer_host_trace,%s\n", name);
+		map_set(&timeline->codes, key, timeline->codes.len + 1);
+	}
+	return map_get(&timeline->codes, key) - 1;
+}
+
+/* Messages that follow each other in a file read as one. */
+static void append(struct timeline *timeline, const Xpu__KernelTraces *message)
+{
+	char *room = buffer_reserve(&timeline->bytes, xpu__kernel_traces__get_packed_size(message));
+
+	buffer_advance(&timeline->bytes, xpu__kernel_traces__pack(message, (uint8_t *)room));
+}
+
+static void append_kernel(struct timeline *timeline, const struct event *event,
+			  Xpu__KernelTrace trace)
+{
+	uint32_t shapes[] = { arg_of(event, "batch").number ?: 1, arg_of(event, "m").number,
+			      arg_of(event, "n").number, arg_of(event, "k").number };
+	const char *communicator = arg_of(event, "communicator").text ?: "";
+	Xpu__KernelTraces message = XPU__KERNEL_TRACES__INIT;
+	Xpu__Collective collective = XPU__COLLECTIVE__INIT;
+	Xpu__Matmul matmul = XPU__MATMUL__INIT;
+	Xpu__Copy copy = XPU__COPY__INIT;
+
+	matmul.dtype = collective.dtype = (char *)(arg_of(event, "type").text ?: "");
+	copy.size = collective.input_size_in_bytes = arg_of(event, "bytes").number;
+	if (trace.kernel_type == XPU_TIMER_MATMUL) {
+		matmul.shapes = shapes;
+		matmul.n_shapes = ARRAY_SIZE(shapes);
+		matmul.api = (char *)matmul_api(event);
+		trace.mm_debug = &matmul;
+	} else if (trace.kernel_type == XPU_TIMER_COLLECTIVE) {
+		collective.comm_hash = hash_bytes(communicator, strlen(communicator));
+		collective.seq = arg_of(event, "sequence").number;
+		trace.nccl_debug = &collective;
+	} else {
+		copy.direction =
+			(char *)(xpu_timer_direction(arg_of(event, "direction").text) ?: "");
+		trace.memory_debug = &copy;
+	}
+	message.traces = &(Xpu__KernelTrace *){ &trace };
+	message.n_traces = 1;
+	append(timeline, &message);
+}
+
+static void append_event(struct timeline *timeline, const struct event *event,
+			 enum xpu_timer_kernel kernel)
+{
+	AUTO_FREE char *name = harmless_name(event->name);
+	uint32_t code = code_of(timeline, event, name, kernel != XPU_TIMER_OTHER);
+	Xpu__KernelTraces message = XPU__KERNEL_TRACES__INIT;
+	Xpu__KernelTrace trace = XPU__KERNEL_TRACE__INIT;
+	Xpu__HostTrace host = XPU__HOST_TRACE__INIT;
+
+	host.start_us = trace.start_us = event->time_ns / NS_PER_US;
+	/* The converter divides by it. */
+	host.dur_us = trace.dur_us = MIN(MAX(event->duration_ns / NS_PER_US, 1), UINT32_MAX);
+	host.count = trace.trace_id = ++*vec_slot(&timeline->counts, code);
+	if (kernel != XPU_TIMER_OTHER) {
+		trace.kernel_type = kernel;
+		trace.trace_code = code;
+		trace.is_host = true;
+		append_kernel(timeline, event, trace);
+		return;
+	}
+	host.name = name;
+	message.host_traces = &(Xpu__HostTrace *){ &host };
+	message.n_host_traces = 1;
+	append(timeline, &message);
+}
+
+static void on_event(void *context, const struct event *event)
+{
+	struct timelines *timelines = context;
+	struct timeline_limits limits = timelines->limits;
+	enum xpu_timer_kernel kernel = kernel_of(event);
+
+	if (!event->thread || !event->duration_ns || streq(event->category, "sched") ||
+	    streq(event->category, "osrt") ||
+	    (kernel != XPU_TIMER_OTHER && limits.kernels && !(limits.kernels >> kernel & 1)))
+		return;
+
+	struct timeline *timeline = vec_slot(&timelines->by_process, event->thread->process->index);
+	uint32_t *count = kernel == XPU_TIMER_OTHER ? &timeline->nr_others : &timeline->nr_kernels;
+
+	if (limits.max_events && *count == limits.max_events)
+		return;
+	++*count;
+	timeline->process = event->thread->process;
+	append_event(timeline, event, kernel);
+}
+
+static int write_timeline(const struct xpu_timer_output *output, struct timeline *timeline,
+			  struct xpu_timer_place place)
+{
+	Xpu__KernelTraces message = XPU__KERNEL_TRACES__INIT;
+
+	message.pid = timeline->process->pid;
+	message.rank = place.rank;
+	append(timeline, &message);
+	return xpu_timer_write_file(output, place, "timeline.meta", &timeline->meta) ?:
+		       xpu_timer_write_file(output, place, "timeline", &timeline->bytes);
+}
+
+/* Of the processes that had a rank, the last; without ranks, all are numbered. */
+static uint32_t choose(const struct timelines *timelines, struct map *by_rank)
+{
+	uint32_t world_size = 0;
+
+	vec_foreach(timeline, &timelines->by_process) {
+		const struct process *process = timeline->process;
+
+		if (!process || !process->is_rank)
+			continue;
+		map_set_pointer(by_rank, (uint32_t)process->rank, timeline);
+		world_size = MAX(world_size, MAX(process->world_size, (uint32_t)process->rank + 1));
+	}
+	if (world_size)
+		return world_size;
+	vec_foreach(timeline, &timelines->by_process)
+		if (timeline->process)
+			map_set_pointer(by_rank, by_rank->len, timeline);
+	return by_rank->len;
+}
+
+int xpu_timer_write_timelines(const struct xpu_timer_output *output, struct report *report,
+			      struct timeline_limits limits)
+{
+	struct timelines timelines = { limits };
+	AUTO(map_free) struct map by_rank = {};
+	int err =
+		report_visit(report, &(struct report_visitor){ &timelines, .event = on_event }, 1);
+	uint32_t world_size = choose(&timelines, &by_rank);
+	bool is_early = false;
+
+	map_foreach(entry, &by_rank)
+		is_early |= limits.only_if_full &&
+			    ((struct timeline *)entry->pointer)->nr_kernels < limits.max_events;
+	map_foreach(entry, &by_rank)
+		if (!err && !is_early)
+			err = write_timeline(output, entry->pointer,
+					     (struct xpu_timer_place){ entry->key, world_size });
+	vec_foreach(timeline, &timelines.by_process) {
+		buffer_free(&timeline->bytes);
+		buffer_free(&timeline->meta);
+		map_free(&timeline->codes);
+		vec_free(&timeline->counts);
+	}
+	vec_free(&timelines.by_process);
+	return err ?: is_early ? 0 : (int)by_rank.len;
+}

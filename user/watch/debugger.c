@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+#include "watch/debugger.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "report/merge.h"
+
+#define MAX_DEBUGGERS 16
+#define MAX_OUTPUT_BYTES (1 << 20)
+#define TIMEOUT_NS (30 * NS_PER_S)
+/* Asked to end, it detaches first. */
+#define GRACE_NS (3 * NS_PER_S)
+
+struct debugger {
+	const struct process *target;
+	pid_t pid;
+	int output_fd;
+};
+
+static bool is_wanted(const struct snapshot *snapshot, const struct dumped_process *process)
+{
+	/* An attach would wait for good, or fail, or set a stopped process going. */
+	if ((process->dump.state != 'R' && process->dump.state != 'S') || process->dump.tracer_pid)
+		return false;
+	if (snapshot->nr_ranks)
+		return process->rank != RANK_NONE;
+	return snapshot->processes.len == 1 ||
+	       strstr(snapshot_attachment(snapshot, process, "maps"), "/libcuda.so");
+}
+
+static void become_debugger(const char *program, const struct debugger *debugger)
+{
+	AUTO_FREE char *pid = xasprintf("%u", debugger->target->pid);
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ MAX_OUTPUT_BYTES, MAX_OUTPUT_BYTES });
+	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	dup2(debugger->output_fd, STDOUT_FILENO);
+	dup2(debugger->output_fd, STDERR_FILENO);
+	unsetenv("DEBUGINFOD_URLS");
+	/* It is root: it must not run the scripts that a target's files name. */
+	execl(program, program, "-nx", "-batch", "-iex", "set auto-load off", "-p", pid, "-ex",
+	      "info cuda kernels", "-ex", "cuda kernel 0", "-ex", "backtrace 200", "-ex", "detach",
+	      NULL);
+	dprintf(STDERR_FILENO, "cannot run %s: %m\n", program);
+	_exit(1);
+}
+
+static bool ends_by(pid_t pid, uint64_t deadline_ns)
+{
+	while (!waitpid(pid, NULL, WNOHANG)) {
+		if (clock_now_ns() > deadline_ns)
+			return false;
+		clock_sleep(10 * NS_PER_MS);
+	}
+	return true;
+}
+
+static void collect(struct debugger *debugger, uint64_t deadline_ns, struct report_writer *writer)
+{
+	AUTO_BUFFER struct buffer text = {};
+	bool is_late = !ends_by(debugger->pid, deadline_ns);
+
+	if (is_late && !kill(debugger->pid, SIGTERM) &&
+	    !ends_by(debugger->pid, clock_now_ns() + GRACE_NS))
+		kill(debugger->pid, SIGKILL);
+	file_reread(debugger->output_fd, MAX_OUTPUT_BYTES, &text);
+	close(debugger->output_fd);
+	if (is_late)
+		buffer_printf(&text, "\n[cut short after %s]\n", format_duration(TIMEOUT_NS).text);
+	report_write_attachment(writer, &(struct attachment){ NULL, debugger->target,
+							      ATTACHMENT_DEVICE_STACKS,
+							      buffer_text(&text) });
+}
+
+static int merge_into(struct memory_report *report, int further_fd)
+{
+	AUTO_FREE char *further = xasprintf("/proc/self/fd/%d", further_fd);
+	struct memory_report merged;
+	int err = memory_report_create(&merged)					       ?:
+			  report_add(report->findings.report, further)		       ?:
+			  report_merge(report->findings.report, merged.fd, "the dump") ?:
+			  memory_report_load(&merged);
+
+	memory_report_close(err ? &merged : report);
+	if (!err)
+		*report = merged;
+	return err;
+}
+
+int debugger_attach_stacks(const char *program, struct memory_report *report)
+{
+	const struct snapshot *snapshot = &report->findings.snapshot;
+	AUTO(memory_report_close) struct memory_report further = MEMORY_REPORT_INIT;
+	uint64_t deadline_ns = clock_now_ns() + TIMEOUT_NS;
+	struct debugger debuggers[MAX_DEBUGGERS];
+	size_t count = 0;
+	int err = memory_report_create(&further);
+
+	if (err)
+		return err;
+	vec_foreach(process, &snapshot->processes) {
+		if (count == MAX_DEBUGGERS || !is_wanted(snapshot, *process))
+			continue;
+
+		struct debugger debugger = { (*process)->process,
+					     .output_fd = memfd_create("debugger", MFD_CLOEXEC) };
+
+		if (debugger.output_fd < 0 || (debugger.pid = fork()) < 0) {
+			log_warning("cannot start %s: %m", program);
+			cleanup_close(&debugger.output_fd);
+			break;
+		}
+		if (!debugger.pid)
+			become_debugger(program, &debugger);
+		debuggers[count++] = debugger;
+	}
+
+	struct report_writer *writer = report_writer_new(further.fd, NULL);
+
+	for (size_t i = 0; i < count; i++)
+		collect(&debuggers[i], deadline_ns, writer);
+	err = report_finish(writer);
+	report_writer_free(writer);
+	return err ?: count ? merge_into(report, further.fd) : 0;
+}
+
+int debugger_save_stacks(const struct snapshot *snapshot, const char *directory)
+{
+	vec_foreach(process, &snapshot->processes) {
+		AUTO_FREE char *text =
+			xstrdup(snapshot_attachment(snapshot, *process, ATTACHMENT_DEVICE_STACKS));
+
+		if (!*text)
+			continue;
+
+		AUTO_FREE char *path =
+			xasprintf("%s/device_stacks_%u.txt", directory, (*process)->process->pid);
+		FILE *out;
+		int err = output_open(path, false, &out);
+
+		for (char *rest = text, *line; !err && (line = strsep(&rest, "\n"));) {
+			text_print(out, line, 0);
+			fputc('\n', out);
+		}
+		if (err || (err = output_close(out, path)))
+			return err;
+	}
+	return 0;
+}

@@ -427,6 +427,7 @@ static int begin_round(struct dump *dump, const pid_list *pids)
 int dump_take(struct dump *dump, const pid_list *pids, uint32_t round, uint64_t deadline_ns)
 {
 	dump->stacks->images.patience.deadline_ns = deadline_ns;
+	dump->stacks->readings_deadline_ns = deadline_ns;
 
 	int result = begin_round(dump, pids);
 

@@ -22,7 +22,8 @@ static void visit_process(struct stacks *stacks, const struct thread_record *con
 {
 	struct reading reading;
 
-	reading_take(stacks, threads, count, false, &reading);
+	/* The sideband has kept its map current. */
+	reading_take(stacks, threads, count, true, &reading);
 	for (size_t i = 0; i < count; i++)
 		visitor->with_stack(visitor->context, threads[i],
 				    reading_resolve(stacks, &reading, threads[i]));
@@ -50,13 +51,13 @@ void sleepers_visit(struct session *session, const struct sleeper_visitor *visit
 	if (!wanted.len)
 		return;
 	vec_sort(&wanted, compare_pids);
-	session->stacks->images.patience.deadline_ns = clock_now_ns() + TIMEOUT_NS;
+	session->stacks->readings_deadline_ns = clock_now_ns() + TIMEOUT_NS;
 	for (size_t first = 0, end; first < wanted.len; first = end) {
 		for (end = first;
 		     end < wanted.len && !compare_pids(&wanted.items[first], &wanted.items[end]);)
 			end++;
 		visit_process(session->stacks, wanted.items + first, end - first, visitor);
 	}
-	session->stacks->images.patience.deadline_ns = 0;
+	session->stacks->readings_deadline_ns = 0;
 	vec_free(&wanted);
 }

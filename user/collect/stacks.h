@@ -13,6 +13,7 @@ struct stacks {
 	 * relocated. */
 	struct spaces *spaces;
 	struct images images;
+	uint64_t readings_deadline_ns; /* shared by several visits to memory; or 0 */
 	struct namer namer;
 
 	/* The rest is private. */

@@ -6,6 +6,7 @@
 
 /* Deeper stacks, and ones that we do not know the top of, are fetched as the walk goes. */
 #define PREFETCH_BYTES (64 << 10)
+#define LONE_READING_NS (3 * NS_PER_S)
 
 int census_open(struct census *census, struct programs *programs)
 {
@@ -62,7 +63,7 @@ static int fetch_all(void *argument)
 }
 
 static void visit_memory(struct stacks *stacks, const struct thread_record *const *threads,
-			 size_t count, struct reading *out)
+			 size_t count, uint64_t deadline_ns, struct reading *out)
 {
 	struct visit visit = { .process = threads[0]->identity,
 			       .memory.tid = proc_live_thread(threads[0]->identity.pid) };
@@ -78,13 +79,12 @@ static void visit_memory(struct stacks *stacks, const struct thread_record *cons
 	if (out->build)
 		visit.build = *out->build;
 	out->failed_to_read = "its memory";
-	out->error = deadline_call(fetch_all, &visit, sizeof(visit),
-				   patience_deadline(&stacks->images.patience));
+	out->error = deadline_call(fetch_all, &visit, sizeof(visit), deadline_share(deadline_ns));
 	if (out->error == -ETIMEDOUT)
 		return;
 	vec_free(&visit.stacks);
 	out->memory = visit.memory;
-	out->memory.deadline_ns = stacks->images.patience.deadline_ns;
+	out->memory.deadline_ns = deadline_ns;
 	out->python = visit.python;
 	codes_take_over(&stacks->namer.codes, &out->python.codes);
 }
@@ -92,10 +92,11 @@ static void visit_memory(struct stacks *stacks, const struct thread_record *cons
 void reading_take(struct stacks *stacks, const struct thread_record *const *threads, size_t count,
 		  bool has_map, struct reading *out)
 {
+	uint64_t deadline_ns = stacks->readings_deadline_ns ?: clock_now_ns() + LONE_READING_NS;
 	struct space *space;
 
 	*out = (struct reading){ .failed_to_read = "its memory map" };
-	spaces_set_deadline(stacks->spaces, patience_deadline(&stacks->images.patience));
+	spaces_set_deadline(stacks->spaces, deadline_share(deadline_ns));
 	if (has_map)
 		space = spaces_get(stacks->spaces, threads[0]->identity.pid, clock_now_ns());
 	else
@@ -104,7 +105,7 @@ void reading_take(struct stacks *stacks, const struct thread_record *const *thre
 	out->space = space;
 	out->build = space->annex;
 	if (!out->error)
-		visit_memory(stacks, threads, count, out);
+		visit_memory(stacks, threads, count, deadline_ns, out);
 }
 
 uint32_t reading_resolve(struct stacks *stacks, struct reading *reading,

@@ -52,24 +52,30 @@ static bool device_is_stalled(const struct image *image)
 	return map_get(&image->patience->stalled_until_ns, image->device) > clock_now_ns();
 }
 
+static void note_stall(const struct image *image)
+{
+	map_set(&image->patience->stalled_until_ns, image->device,
+		clock_now_ns() + STALL_MEMORY_NS);
+}
+
 /* @job starts with a struct job. False if it did not run to its end. */
 static bool run(struct image *image, int (*work)(void *), void *job, size_t size)
 {
-	if (!image->file)
+	if (!image->file || image->error == -ETIMEDOUT)
 		return false;
+	if (image->can_stall && device_is_stalled(image)) {
+		image->error = -ETIMEDOUT;
+		return false;
+	}
 	((struct job *)job)->file = image->file;
 	if (++image->file->looks % LOOKS_PER_SHEDDING == 0)
 		elf_file_shed(&image->file->elf);
 	if (!image->can_stall)
 		image->error = work(job);
-	else if (device_is_stalled(image))
-		image->error = -ETIMEDOUT;
 	else
 		image->error = deadline_call(work, job, size, patience_deadline(image->patience));
 	if (image->error == -ETIMEDOUT) {
-		if (!device_is_stalled(image))
-			map_set(&image->patience->stalled_until_ns, image->device,
-				clock_now_ns() + STALL_MEMORY_NS);
+		note_stall(image);
 		image->file = NULL;
 	}
 	return !image->error;
@@ -222,14 +228,15 @@ static int close_file(void *argument)
 
 void image_free(struct image *image)
 {
+	uint64_t wait_ns = image->patience->deadline_ns ? CLOSE_WAIT_NS : WAIT_IN_A_RUN_NS;
 	struct job job = { image->file };
 
 	/* Even closing asks a FUSE server. */
 	if (image->file && !image->can_stall)
 		close_file(&job);
 	else if (image->file && !device_is_stalled(image) &&
-		 deadline_call(close_file, &job, sizeof(job), clock_now_ns() + CLOSE_WAIT_NS))
-		map_set(&image->patience->stalled_until_ns, image->device, UINT64_MAX);
+		 deadline_call(close_file, &job, sizeof(job), clock_now_ns() + wait_ns))
+		note_stall(image);
 	vec_free(&image->segments);
 	map_free(&image->rule_ids);
 	map_free(&image->calls);
@@ -438,7 +445,7 @@ void image_source(struct image *image, uint64_t address, struct source_position 
 	struct image_file *file = image->file;
 
 	out->depth = 0;
-	if (!file || image->lines_timed_out)
+	if (!file || image->error == -ETIMEDOUT || image->lines_timed_out)
 		return;
 
 	struct source_job job = { file->lines, -1, file->pid, address };

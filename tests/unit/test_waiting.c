@@ -20,6 +20,14 @@ static int read_byte(void *argument)
 	return (int)read(job->fd, &job->byte, 1);
 }
 
+static void await_no_stuck_threads(void)
+{
+	for (uint64_t end_ns = clock_now_ns() + GENEROUS_NS; deadline_stuck_threads();) {
+		assert_true(clock_now_ns() < end_ns);
+		clock_sleep(NS_PER_MS);
+	}
+}
+
 static void test_a_stuck_call_is_abandoned_and_later_calls_work(void **state)
 {
 	int stuck[2], ready[2];
@@ -42,11 +50,33 @@ static void test_a_stuck_call_is_abandoned_and_later_calls_work(void **state)
 	assert_int_equal(prompt.byte, 'r');
 
 	assert_int_equal(write(stuck[1], "s", 1), 1);
-	for (uint64_t end_ns = clock_now_ns() + GENEROUS_NS; deadline_stuck_threads();) {
-		assert_true(clock_now_ns() < end_ns);
-		clock_sleep(NS_PER_MS);
-	}
+	await_no_stuck_threads();
 	assert_int_equal(late.byte, 0);
+}
+
+static void test_one_subject_cannot_use_up_the_threads(void **state)
+{
+	int stuck[2], ready[2];
+
+	assert_int_equal(pipe(stuck) | pipe(ready), 0);
+
+	struct read_job late = { stuck[0] }, prompt = { ready[0] };
+
+	for (int i = 0; i < 300; i++)
+		assert_int_equal(deadline_call_on(SUBJECT_PROCESS(1), read_byte, &late,
+						  sizeof(late), clock_now_ns() + 5 * NS_PER_MS),
+				 -ETIMEDOUT);
+	assert_in_range(deadline_stuck_threads(), 1, 4);
+	assert_int_equal(write(ready[1], "rr", 2), 2);
+	assert_int_equal(deadline_call_on(SUBJECT_DEVICE(1), read_byte, &prompt, sizeof(prompt),
+					  clock_now_ns() + GENEROUS_NS),
+			 1);
+
+	close(stuck[1]);
+	await_no_stuck_threads();
+	assert_int_equal(deadline_call_on(SUBJECT_PROCESS(1), read_byte, &prompt, sizeof(prompt),
+					  clock_now_ns() + GENEROUS_NS),
+			 1);
 }
 
 struct relay {
@@ -97,6 +127,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_stuck_call_is_abandoned_and_later_calls_work),
+		cmocka_unit_test(test_one_subject_cannot_use_up_the_threads),
 		cmocka_unit_test(test_callbacks_may_change_the_loop),
 	};
 

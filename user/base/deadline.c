@@ -5,15 +5,18 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 
 /* Past this many stuck threads, calls time out at once. */
 #define MAX_STUCK_THREADS 256
+#define MAX_STUCK_PER_SUBJECT 4
 
 struct worker {
 	struct worker *next_idle;
 	pthread_cond_t changed;
 	int (*work)(void *job); /* NULL while idle */
 	void *job;
+	uint64_t subject;
 	int result;
 	bool abandoned;
 };
@@ -21,6 +24,18 @@ struct worker {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct worker *idle_workers;
 static unsigned int stuck_threads;
+static struct map stuck_by_subject;
+
+static void count_stuck(const struct worker *worker, int change)
+{
+	uint64_t count = map_get(&stuck_by_subject, worker->subject) + change;
+
+	stuck_threads += change;
+	if (count)
+		map_set(&stuck_by_subject, worker->subject, count);
+	else
+		map_remove(&stuck_by_subject, worker->subject);
+}
 
 static void *worker_main(void *argument)
 {
@@ -39,7 +54,7 @@ static void *worker_main(void *argument)
 		worker->work = NULL;
 		pthread_cond_signal(&worker->changed);
 	}
-	stuck_threads--;
+	count_stuck(worker, -1);
 	pthread_mutex_unlock(&lock);
 	pthread_cond_destroy(&worker->changed);
 	free(worker->job);
@@ -89,7 +104,7 @@ static int worker_run(struct worker *worker, void *job, size_t size, uint64_t de
 		;
 	if (worker->work) {
 		worker->abandoned = true;
-		stuck_threads++;
+		count_stuck(worker, 1);
 		return -ETIMEDOUT;
 	}
 	memcpy(job, worker->job, size);
@@ -99,7 +114,8 @@ static int worker_run(struct worker *worker, void *job, size_t size, uint64_t de
 	return worker->result;
 }
 
-int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns)
+int deadline_call_on(uint64_t subject, int (*work)(void *job), void *job, size_t size,
+		     uint64_t deadline_ns)
 {
 	int result = -ETIMEDOUT;
 
@@ -107,14 +123,21 @@ int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadl
 		return result;
 	pthread_mutex_lock(&lock);
 
-	struct worker *worker = worker_get();
+	bool is_hopeless = subject && map_get(&stuck_by_subject, subject) >= MAX_STUCK_PER_SUBJECT;
+	struct worker *worker = is_hopeless ? NULL : worker_get();
 
 	if (worker) {
 		worker->work = work;
+		worker->subject = subject;
 		result = worker_run(worker, job, size, deadline_ns);
 	}
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns)
+{
+	return deadline_call_on(0, work, job, size, deadline_ns);
 }
 
 void deadline_forget_threads(void)
@@ -122,6 +145,7 @@ void deadline_forget_threads(void)
 	pthread_mutex_init(&lock, NULL);
 	idle_workers = NULL;
 	stuck_threads = 0;
+	stuck_by_subject = (struct map){};
 }
 
 uint64_t deadline_share(uint64_t final_ns)

@@ -13,6 +13,16 @@
  */
 int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns);
 
+/*
+ * The same, for a @subject that is asked again and again. Once a few calls are stuck on it, more
+ * time out at once, so that it cannot use up the threads that the others need.
+ */
+int deadline_call_on(uint64_t subject, int (*work)(void *job), void *job, size_t size,
+		     uint64_t deadline_ns);
+
+#define SUBJECT_PROCESS(pid) (UINT64_C(1) << 62 | (pid))
+#define SUBJECT_DEVICE(device) (UINT64_C(2) << 62 | (device))
+
 /* In the child of a fork, which has none of the threads. */
 void deadline_forget_threads(void);
 

@@ -73,7 +73,8 @@ static bool run(struct image *image, int (*work)(void *), void *job, size_t size
 	if (!image->can_stall)
 		image->error = work(job);
 	else
-		image->error = deadline_call(work, job, size, patience_deadline(image->patience));
+		image->error = deadline_call_on(SUBJECT_DEVICE(image->device), work, job, size,
+						patience_deadline(image->patience));
 	if (image->error == -ETIMEDOUT) {
 		note_stall(image);
 		image->file = NULL;
@@ -235,7 +236,8 @@ void image_free(struct image *image)
 	if (image->file && !image->can_stall)
 		close_file(&job);
 	else if (image->file && !device_is_stalled(image) &&
-		 deadline_call(close_file, &job, sizeof(job), clock_now_ns() + wait_ns))
+		 deadline_call_on(SUBJECT_DEVICE(image->device), close_file, &job, sizeof(job),
+				  clock_now_ns() + wait_ns))
 		note_stall(image);
 	vec_free(&image->segments);
 	map_free(&image->rule_ids);

@@ -55,9 +55,10 @@ static void fetch(struct memory *memory, uint64_t first, size_t count)
 
 	job.data = xmalloc(job.size);
 
-	int got = memory->deadline_ns ? deadline_call(fetch_pages, &job, sizeof(job),
-						      deadline_share(memory->deadline_ns)) :
-					fetch_pages(&job);
+	int got = memory->deadline_ns ?
+			  deadline_call_on(SUBJECT_PROCESS(job.tid), fetch_pages, &job, sizeof(job),
+					   deadline_share(memory->deadline_ns)) :
+			  fetch_pages(&job);
 
 	if (got < 0 && got != -EFAULT)
 		memory->error = got;

@@ -73,7 +73,7 @@ int proc_read(uint32_t tid, const char *name, size_t max_bytes, uint64_t deadlin
 
 	snprintf(job.path, sizeof(job.path), "/proc/%u/%s", tid, name);
 
-	int err = deadline_call(read_file, &job, sizeof(job), deadline_ns);
+	int err = deadline_call_on(SUBJECT_PROCESS(tid), read_file, &job, sizeof(job), deadline_ns);
 
 	buffer_free(out);
 	*out = job.content;

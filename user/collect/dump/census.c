@@ -79,7 +79,8 @@ static void visit_memory(struct stacks *stacks, const struct thread_record *cons
 	if (out->build)
 		visit.build = *out->build;
 	out->failed_to_read = "its memory";
-	out->error = deadline_call(fetch_all, &visit, sizeof(visit), deadline_share(deadline_ns));
+	out->error = deadline_call_on(SUBJECT_PROCESS(visit.memory.tid), fetch_all, &visit,
+				      sizeof(visit), deadline_share(deadline_ns));
 	if (out->error == -ETIMEDOUT)
 		return;
 	vec_free(&visit.stacks);

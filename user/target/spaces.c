@@ -262,6 +262,14 @@ void spaces_each(const struct spaces *spaces, void (*visit)(void *context, struc
 		visit(context, entry->pointer);
 }
 
+static void forget_programs(struct space *space, uint64_t before_ns)
+{
+	while (space->older && space->born_ns >= before_ns)
+		space = space->older;
+	free_history(space->older);
+	space->older = NULL;
+}
+
 static bool expire_space(struct map_entry *entry, void *context)
 {
 	uint64_t before_ns = clock_now_ns() - LINGER_NS;
@@ -270,10 +278,7 @@ static bool expire_space(struct map_entry *entry, void *context)
 	struct proc_status status;
 
 	space_forget_replaced(space, before_ns);
-	if (space->born_ns < before_ns) {
-		free_history(space->older);
-		space->older = NULL;
-	}
+	forget_programs(space, before_ns);
 	if (!space->ended_ns || space->ended_ns > before_ns)
 		return false;
 	if (proc_is_alive(space->pid)) {

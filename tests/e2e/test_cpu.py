@@ -162,6 +162,19 @@ def test_libraries_that_replace_each_other_at_one_address():
     assert first == pytest.approx(other, rel=0.3)
 
 
+def test_library_that_is_overwritten_in_place_and_loaded_again():
+    Path("load.py").write_text(
+        "import _ctypes, ctypes, shutil, sys, time\n"
+        "for source in sys.argv[1:]:\n"
+        "    library = ctypes.CDLL(shutil.copy(source, './lib.so'))\n"
+        "    library.plugin_run(ctypes.c_double(300))\n"
+        "    _ctypes.dlclose(library._handle)\n"
+        "    time.sleep(0.5)")
+    profile("/usr/bin/python3", "load.py", plugin("first", 8), plugin("other", 72))
+    first, other = (sum(n for _, n in through(name)) for name in ("first", "other"))
+    assert first == pytest.approx(other, rel=0.3)
+
+
 def test_more_libraries_than_the_kernel_keeps_per_process(monkeypatch):
     for index in range(450):
         shutil.copy(plugin("first", 8), f"lib{index}.so")

@@ -73,6 +73,13 @@ static bool is_known(const struct mapping *old, const struct mapping *fresh)
 	       (!old->file->inode || old->start - old->offset == fresh->start - fresh->offset);
 }
 
+/* It may have been unloaded and overwritten in place, which only a fresh look would tell. */
+static bool is_loaded_again(const struct mapping *old, const struct mapping *fresh)
+{
+	return fresh->born_ns && fresh->file->inode && old->start == fresh->start &&
+	       old->end == fresh->end;
+}
+
 static void splice_mappings(struct space *space, size_t from, size_t to, const struct mapping *with,
 			    size_t count)
 {
@@ -93,7 +100,8 @@ const struct mapping *space_add(struct space *space, const struct mapping_source
 	size_t from = first_after(space, fresh.start), to = from, count = 0;
 	struct mapping *old = space->mappings.items, parts[3];
 
-	if (from < space->mappings.len && is_known(&old[from], &fresh)) {
+	if (from < space->mappings.len && is_known(&old[from], &fresh) &&
+	    !is_loaded_again(&old[from], &fresh)) {
 		release(&fresh);
 		return NULL;
 	}

@@ -36,7 +36,7 @@ static enum role role_of(const struct view *view, const struct native_frame *fra
 {
 	struct location at = view_locate(view, native_code_address(frame));
 
-	if (!at.image || !at.image->python.is_python)
+	if (!at.image || !image_python(at.image))
 		return ROLE_OTHER;
 
 	enum role role = map_get(&at.image->roles, at.address);

@@ -58,6 +58,7 @@ static void (*generate(void))(long)
 
 	FILE *map = fopen(path, "w");
 
+	fprintf(map, "%lx 3 what was here before\n", (unsigned long)page + 1);
 	fprintf(map, "%lx %zx generated kernel\n", (unsigned long)page, sizeof(code));
 	fclose(map);
 	puts(path);

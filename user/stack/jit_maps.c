@@ -13,7 +13,7 @@
 struct jit_function {
 	uint64_t start, size;
 	const char *name;
-	size_t order; /* a later line replaces an earlier one */
+	uint64_t order; /* a later line replaces an earlier one */
 };
 
 struct jit_map {
@@ -63,6 +63,21 @@ static int compare_functions(const void *left, const void *right)
 	return COMPARE(a->start, b->start) ?: COMPARE(a->order, b->order);
 }
 
+/* Compilers reuse memory, so of two that overlap only the later one is still there. */
+static void drop_replaced(struct jit_map *map)
+{
+	struct jit_function *kept = map->functions.items;
+	size_t count = 0;
+
+	vec_foreach(next, &map->functions) {
+		if (!count || next->start - kept[count - 1].start >= kept[count - 1].size)
+			kept[count++] = *next;
+		else if (next->order > kept[count - 1].order)
+			kept[count - 1] = *next;
+	}
+	map->functions.len = count;
+}
+
 /* Lines are "START SIZE NAME", in hex. An unfinished one waits for the next time. */
 static void parse(struct jit_map *map, struct buffer *text)
 {
@@ -70,7 +85,7 @@ static void parse(struct jit_map *map, struct buffer *text)
 	size_t known = map->functions.len;
 
 	for (char *end; (end = memchr(line, '\n', text->data + text->len - line)); line = end + 1) {
-		struct jit_function function = { .order = map->functions.len };
+		struct jit_function function = { .order = map->parsed_bytes + (line - text->data) };
 		char *at;
 
 		*end = '\0';
@@ -82,8 +97,10 @@ static void parse(struct jit_map *map, struct buffer *text)
 		vec_push(&map->functions, function);
 	}
 	map->parsed_bytes += line - text->data;
-	if (map->functions.len > known)
-		vec_sort(&map->functions, compare_functions);
+	if (map->functions.len == known)
+		return;
+	vec_sort(&map->functions, compare_functions);
+	drop_replaced(map);
 }
 
 static const char *search(const struct jit_map *map, uint64_t address)

@@ -17,6 +17,8 @@
 #define MAX_READS 3
 /* How long to wait for samples grows by this with each attempt. */
 #define SAMPLE_WAIT_STEP_NS (5 * NS_PER_MS)
+/* About what it takes to wake and go back to sleep. */
+#define BRIEF_WAKE_NS (100 * NS_PER_US)
 
 struct dumped_thread {
 	struct thread_record record; /* of the last reading */
@@ -139,10 +141,13 @@ static bool is_where_it_was(const struct thread_record *then, const struct threa
 
 	if (then->on_cpu || now->on_cpu)
 		return false;
-	/* A timed wait comes back to the same place again and again. */
-	return then->switches == now->switches || (then->state != 'R' && now->state != 'R' &&
-						   before[REGISTER_SP] == after[REGISTER_SP] &&
-						   before[REGISTER_PC] == after[REGISTER_PC]);
+	if (then->switches == now->switches)
+		return true;
+	/* A timed wait comes back to the same place; but work in between overwrites the stack. */
+	return then->state != 'R' && now->state != 'R' &&
+	       before[REGISTER_SP] == after[REGISTER_SP] &&
+	       before[REGISTER_PC] == after[REGISTER_PC] &&
+	       now->cpu_ns - then->cpu_ns <= (now->switches - then->switches) * BRIEF_WAKE_NS;
 }
 
 /* Settle the threads that have stayed put, and give the others their new registers. */

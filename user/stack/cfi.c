@@ -8,6 +8,11 @@
 #define ENTRY_ROUTINE_BYTES 96
 /* Opening .debug_frame has libdw unpack every debug section. */
 #define MAX_DEBUG_FRAME_FILE_BYTES (128 << 20)
+#define MAX_VDSO_BYTES (64 << 10)
+/* On arm64, "mov x8, #__NR_rt_sigreturn; svc #0". The instruction before it stands for a call. */
+#define SIGNAL_RETURN_CODE "\x68\x11\x80\xd2\x01\x00\x00\xd4"
+#define SIGNAL_RETURN_BYTES 8
+#define SIGNAL_RETURN_LEAD_BYTES 4
 #define DW_OP_UNUSABLE 0xff
 
 const uint8_t callee_saved_registers[NR_CALLEE_SAVED] = { CALLEE_SAVED_REGISTERS };
@@ -39,10 +44,25 @@ static void find_starts(struct cfi *cfi)
 	cfi->starts_base = section.sh_addr;
 }
 
+/* The vDSO of arm64 has no CFI at all. Its addresses are its file's offsets. */
+static void find_signal_return(struct cfi *cfi)
+{
+	const struct elf_file *file = cfi->file;
+
+	if (file->header.e_machine != EM_AARCH64 || file->size > MAX_VDSO_BYTES || cfi->nr_starts)
+		return;
+
+	const uint8_t *code =
+		memmem(file->bytes, file->size, SIGNAL_RETURN_CODE, SIGNAL_RETURN_BYTES);
+
+	cfi->signal_return = code ? code - file->bytes - SIGNAL_RETURN_LEAD_BYTES : 0;
+}
+
 void cfi_open(struct cfi *cfi, const struct elf_file *file)
 {
 	*cfi = (struct cfi){ .file = file, .eh_frame = dwarf_getcfi_elf(file->elf) };
 	find_starts(cfi);
+	find_signal_return(cfi);
 }
 
 void cfi_close(struct cfi *cfi)
@@ -232,20 +252,42 @@ static uint64_t read_frame(Dwarf_Frame *frame, struct cfi_rule *out)
 	return end;
 }
 
-static bool is_entry_routine(const struct cfi *cfi, uint64_t address)
+/*
+ * What is known of @address although it has no FDE. Lowers @end to where that changes, if that
+ * is sooner.
+ */
+static enum rule_kind kind_without_fde(const struct cfi *cfi, uint64_t address, uint64_t *end)
 {
-	uint64_t entry = cfi->file->header.e_entry;
+	const struct {
+		uint64_t start, bytes;
+		enum rule_kind kind;
+	} routines[] = {
+		{ cfi->signal_return, SIGNAL_RETURN_LEAD_BYTES + SIGNAL_RETURN_BYTES, RULE_SIGNAL },
+		{ cfi->file->header.e_entry, ENTRY_ROUTINE_BYTES, RULE_ROOT },
+	};
 
-	return entry && address - entry < ENTRY_ROUTINE_BYTES;
+	for (size_t i = 0; i < ARRAY_SIZE(routines); i++) {
+		uint64_t start = routines[i].start;
+
+		if (address < start) {
+			*end = MIN(*end, start);
+		} else if (start && address - start < routines[i].bytes) {
+			*end = MIN(*end, start + routines[i].bytes);
+			return routines[i].kind;
+		}
+	}
+	return RULE_NONE;
 }
 
 bool cfi_rule_at(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 {
 	AUTO_FREE Dwarf_Frame *frame = frame_at(cfi, address);
 
-	*out = (struct cfi_rule){ .compact.kind = RULE_ROOT };
-	if (!frame)
-		return is_entry_routine(cfi, address);
+	*out = (struct cfi_rule){};
+	if (!frame) {
+		out->compact.kind = kind_without_fde(cfi, address, &(uint64_t){ 0 });
+		return out->compact.kind != RULE_NONE;
+	}
 	read_frame(frame, out);
 	for (int i = 0; i < NR_CALLEE_SAVED; i++)
 		read_register(frame, callee_saved_registers[i], &out->saved[i]);
@@ -255,14 +297,12 @@ bool cfi_rule_at(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 /* Where to look next after @address, which has no FDE. A miss only leaves more to user space. */
 static uint64_t end_of_gap(const struct cfi *cfi, uint64_t address)
 {
-	uint64_t entry = cfi->file->header.e_entry, before, after;
+	uint64_t before, after;
 
 	if (cfi->nr_starts && !cfi->debug_frame)
 		cfi_neighbours(cfi, address, &before, &after);
 	else
 		after = roundup(address + 1, FUNCTION_ALIGNMENT);
-	if (entry && address < entry + ENTRY_ROUTINE_BYTES)
-		after = MIN(after, address < entry ? entry : entry + ENTRY_ROUTINE_BYTES);
 	return after;
 }
 
@@ -272,9 +312,10 @@ void cfi_rows_between(struct cfi *cfi, uint64_t start, uint64_t end, cfi_rows *o
 		AUTO_FREE Dwarf_Frame *frame = frame_at(cfi, address);
 		struct cfi_rule rule;
 
-		rule.compact = (struct unwind_rule){ is_entry_routine(cfi, address) ? RULE_ROOT :
-										      RULE_NONE };
 		next = frame ? read_frame(frame, &rule) : end_of_gap(cfi, address);
+		if (!frame)
+			rule.compact =
+				(struct unwind_rule){ kind_without_fde(cfi, address, &next) };
 		if (!out->len || memcmp(&out->items[out->len - 1].rule, &rule.compact,
 					sizeof(rule.compact)) != 0)
 			vec_push(out, (struct cfi_row){ address, rule.compact });

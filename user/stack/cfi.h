@@ -40,6 +40,7 @@ struct cfi {
 	const uint8_t *starts;
 	size_t nr_starts;
 	uint64_t starts_base;
+	uint64_t signal_return; /* the address of a signal trampoline that has no FDE, or 0 */
 };
 
 void cfi_open(struct cfi *cfi, const struct elf_file *file);

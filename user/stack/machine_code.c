@@ -187,12 +187,69 @@ bool code_is_stub(const uint8_t *code, size_t size)
 	return false;
 }
 
-/* Takes every function for a leaf; one that is not keeps a frame record, which is tried next. */
+/* Note that the register in the low five bits of @number was stored at CFA + @offset. */
+static void note_saved(struct cfi_rule *rule, uint32_t number, int32_t offset)
+{
+	number &= 31;
+	if (offset != (int16_t)offset)
+		return;
+	if (number == REGISTER_RETURN && rule->compact.flags & RULE_RETURN_IN_REGISTER) {
+		rule->compact.flags &= ~RULE_RETURN_IN_REGISTER;
+		rule->compact.return_offset = (int16_t)offset;
+	}
+	for (int i = 0; i < NR_CALLEE_SAVED; i++) {
+		if (callee_saved_registers[i] != number || rule->saved[i].nr_ops)
+			continue;
+		rule->saved[i] = cfi_saved_at(offset);
+		if (number == REGISTER_FP) {
+			rule->compact.flags |= RULE_FP_SAVED;
+			rule->compact.fp_offset = (int16_t)offset;
+		}
+	}
+}
+
+/* Returns whether the instruction is one that builds a frame. */
+static bool follow(struct cfi_rule *rule, uint32_t word)
+{
+	__s32 *depth = &rule->compact.cfa_offset;
+	bool is_vector = word >> 26 & 1;
+
+	if ((word & 0xff8003ff) == 0xd10003ff) { /* sub sp, sp, #n */
+		*depth += (int32_t)(word >> 10 & 0xfff) << (word >> 22 & 1 ? 12 : 0);
+	} else if ((word & 0x3b4003e0) == 0x290003e0) { /* stp a, b, [sp, #n], and with "!" */
+		int scale = is_vector ? 4 << (word >> 30) : 4 << (word >> 31);
+		int32_t offset = ((int32_t)(word << 10) >> 25) * scale, from_cfa = offset - *depth;
+
+		*depth -= word >> 23 & 1 ? offset : 0;
+		if (!is_vector && scale == 8) {
+			note_saved(rule, word, from_cfa);
+			note_saved(rule, word >> 10, from_cfa + 8);
+		}
+	} else if ((word & 0xffe00fe0) == 0xf8000fe0) { /* str x, [sp, #n]! */
+		*depth -= (int32_t)(word << 11) >> 23;
+		note_saved(rule, word, -*depth);
+	} else if ((word & 0xffc003e0) == 0xf90003e0) { /* str x, [sp, #n] */
+		note_saved(rule, word, (int32_t)(word >> 10 & 0xfff) * 8 - *depth);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+/* Instructions have one size, so whatever the compiler has put in between can be skipped. */
 size_t code_prologue_rule(const uint8_t *code, size_t size, struct cfi_rule *out)
 {
+	size_t understood = 0;
+	uint32_t word;
+
 	*out = (struct cfi_rule){ .compact = { RULE_OFFSET, RULE_GUESSED | RULE_RETURN_IN_REGISTER,
 					       REGISTER_SP, .return_offset = REGISTER_RETURN } };
-	return 0;
+	for (size_t at = 0; at + sizeof(word) <= MIN(size, PROLOGUE_BYTES); at += sizeof(word)) {
+		memcpy(&word, code + at, sizeof(word));
+		if (follow(out, word))
+			understood = at + sizeof(word);
+	}
+	return understood;
 }
 
 #endif

@@ -126,14 +126,18 @@ static bool try_prologue(struct walker *walker, const struct gap *gap)
 	if (!gap->function)
 		return false;
 
-	size_t size = image_code(gap->at.image, gap->function, code, MIN(executed, sizeof(code)));
+	size_t size = image_code(gap->at.image, gap->function, code,
+				 MIN(gap->function_end - gap->function, sizeof(code)));
 	size_t understood = code_prologue_rule(code, size, &rule);
 
+	code_prologue_rule(code, MIN(size, executed), &rule);
 	/* In the middle of the prologue, the rule is about to change. */
 	return rule.compact.kind != RULE_NONE &&
 	       try_rule(walker, gap, &rule, FIT_OTHER_CALLEE,
 			understood < executed ? gap->function + understood : UINT64_MAX);
 }
+
+#ifdef ARCH_X86
 
 static bool try_frame_pointer(struct walker *walker, const struct gap *gap)
 {
@@ -147,6 +151,69 @@ static bool try_frame_pointer(struct walker *walker, const struct gap *gap)
 	return registers[REGISTER_FP] - registers[REGISTER_SP] < MAX_FRAME_BYTES &&
 	       try_rule(walker, gap, &rule, FIT_POSSIBLE, gap->function);
 }
+
+#else
+
+/*
+ * The stack pointer of the caller at @return_address, whose frame pointer is @fp; or 0. A frame
+ * record lies anywhere in its frame, but the caller's CFI says where in the caller's.
+ */
+static uint64_t caller_sp(const struct walker *walker, uint64_t return_address, uint64_t fp)
+{
+	struct location at = view_locate(walker->view, (return_address & CODE_ADDRESS_MASK) - 1);
+	const struct cfi_rule *rule = at.image ? image_rule(at.image, at.address) : NULL;
+
+	if (!rule || rule->compact.base != REGISTER_SP || !(rule->compact.flags & RULE_FP_SAVED))
+		return 0;
+	return fp - rule->compact.fp_offset - rule->compact.cfa_offset;
+}
+
+static bool try_frame_record(struct walker *walker, const struct gap *gap, int16_t to_cfa)
+{
+	struct cfi_rule rule = { .compact = { RULE_OFFSET, RULE_GUESSED | RULE_FP_SAVED,
+					      REGISTER_FP, .cfa_offset = to_cfa,
+					      .fp_offset = (int16_t)-to_cfa,
+					      .return_offset = (int16_t)(WORD - to_cfa) } };
+
+	return try_rule(walker, gap, &rule, FIT_POSSIBLE, gap->function ?: gap->at.address);
+}
+
+static bool try_frame_pointer(struct walker *walker, const struct gap *gap)
+{
+	uint64_t fp = gap->cursor->registers[REGISTER_FP];
+	uint64_t to_cfa = caller_sp(walker, target_word(walker->memory, fp + WORD),
+				    target_word(walker->memory, fp)) -
+			  fp;
+
+	return fp - gap->cursor->registers[REGISTER_SP] < MAX_FRAME_BYTES &&
+	       ((to_cfa <= INT16_MAX && try_frame_record(walker, gap, (int16_t)to_cfa)) ||
+		try_frame_record(walker, gap, 2 * WORD));
+}
+
+/* A leaf keeps its return address in a register, where no scan finds it. */
+static bool try_leaf(struct walker *walker, const struct gap *gap)
+{
+	uint64_t sp = gap->cursor->registers[REGISTER_SP], fp = gap->cursor->registers[REGISTER_FP];
+	struct cfi_rule rule = { .compact = { RULE_OFFSET, RULE_GUESSED | RULE_RETURN_IN_REGISTER,
+					      REGISTER_SP, .return_offset = REGISTER_RETURN } };
+	__u64 link;
+
+	/* It is no leaf if it has stored the register, or has come back from a call. */
+	if (!unwind_register(gap->cursor, REGISTER_RETURN, &link) ||
+	    !((link ^ target_word(walker->memory, fp + WORD)) & CODE_ADDRESS_MASK) ||
+	    fit_of(walker, gap, link) < FIT_POSSIBLE)
+		return false;
+
+	uint64_t depth = caller_sp(walker, link, fp) - sp;
+
+	if (try_rule(walker, gap, &rule, FIT_POSSIBLE, gap->at.address))
+		return true;
+	rule.compact.cfa_offset = (int32_t)depth;
+	return depth && depth < MAX_SCAN_BYTES &&
+	       try_rule(walker, gap, &rule, FIT_POSSIBLE, gap->at.address);
+}
+
+#endif
 
 /*
  * Return through @slot. The function may have put a register that its callers' CFI needs
@@ -230,6 +297,11 @@ static bool guess(struct walker *walker, struct location at, const struct unwind
 
 	if (try_prologue(walker, &gap))
 		return true;
+#ifdef ARCH_ARM64
+	/* A saved return address does not mark the end of its frame, so a scan comes last. */
+	if (try_leaf(walker, &gap) || try_frame_pointer(walker, &gap))
+		return true;
+#endif
 	scan(walker, &gap, &candidates);
 	return try_candidates(walker, &gap, &candidates, FIT_CERTAIN, UINT64_MAX) ||
 	       try_candidates(walker, &gap, &candidates, FIT_POSSIBLE, tiny_frame) ||

@@ -34,6 +34,15 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } shared_ring SEC(".maps");
 
+/* Without the task helpers the verifier knows no type for the current task: reads take a call. */
+#define KERNEL_READ(pointer, field) \
+	(scope.registers_offset ? BPF_CORE_READ(pointer, field) : (pointer)->field)
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return scope.registers_offset ? (void *)bpf_get_current_task() : bpf_get_current_task_btf();
+}
+
 static __always_inline void *map_entry(void *array, __u32 index)
 {
 	return bpf_map_lookup_elem(array, &index);
@@ -101,12 +110,12 @@ static __always_inline __u32 pid_number(struct pid *pid, __u32 level, __u64 *nam
 static __always_inline __u32 task_tid(struct task_struct *task)
 {
 	if (!scope.level)
-		return task->pid;
+		return KERNEL_READ(task, pid);
 
-	struct pid *pid = task->thread_pid;
+	struct pid *pid = KERNEL_READ(task, thread_pid);
 	__u64 namespace;
 
-	if (!pid || pid->level < scope.level)
+	if (!pid || KERNEL_READ(pid, level) < scope.level)
 		return 0;
 
 	__u32 number = pid_number(pid, scope.level, &namespace);
@@ -116,7 +125,8 @@ static __always_inline __u32 task_tid(struct task_struct *task)
 
 static __always_inline __u32 task_pid(struct task_struct *task)
 {
-	return scope.level ? task_tid(task->group_leader) : (__u32)task->tgid;
+	return scope.level ? task_tid(KERNEL_READ(task, group_leader)) :
+			     (__u32)KERNEL_READ(task, tgid);
 }
 
 /* The task's pid if it is a target, else 0. */
@@ -132,27 +142,27 @@ static __always_inline __u32 target_pid(struct task_struct *task)
 static __always_inline __u32 task_state(struct task_struct *task)
 {
 	if (bpf_core_field_exists(task->__state))
-		return task->__state;
-	return ((struct task_struct___long_state *)task)->state;
+		return KERNEL_READ(task, __state);
+	return KERNEL_READ((struct task_struct___long_state *)task, state);
 }
 
 static __always_inline void identify(struct task_struct *task, __u32 pid,
 				     struct task_identity *identity)
 {
-	struct task_struct *leader = task->group_leader;
-	struct pid *leader_pid = leader->thread_pid;
-	__u32 level = leader_pid->level;
+	struct task_struct *leader = KERNEL_READ(task, group_leader);
+	struct pid *leader_pid = KERNEL_READ(leader, thread_pid);
+	__u32 level = KERNEL_READ(leader_pid, level);
 	__u64 namespace;
 
-	identity->birth = leader->start_time;
+	identity->birth = KERNEL_READ(leader, start_time);
 	identity->pid = pid;
 	identity->tid = task_tid(task);
-	identity->parent_pid = task_pid(leader->real_parent);
+	identity->parent_pid = task_pid(KERNEL_READ(leader, real_parent));
 	identity->ns_pid = level > scope.level ? pid_number(leader_pid, level, &namespace) : 0;
-	identity->execs = task->self_exec_id;
-	identity->flags = (task->flags & PF_KTHREAD ? TASK_IS_KERNEL : 0) |
-			  (leader->flags & PF_FORKNOEXEC ? TASK_IS_FORKED : 0) |
-			  (task->flags & PF_EXITING ? TASK_IS_EXITING : 0);
+	identity->execs = KERNEL_READ(task, self_exec_id);
+	identity->flags = (KERNEL_READ(task, flags) & PF_KTHREAD ? TASK_IS_KERNEL : 0) |
+			  (KERNEL_READ(leader, flags) & PF_FORKNOEXEC ? TASK_IS_FORKED : 0) |
+			  (KERNEL_READ(task, flags) & PF_EXITING ? TASK_IS_EXITING : 0);
 	bpf_probe_read_kernel(identity->process_name, COMM_BYTES, leader->comm);
 	bpf_probe_read_kernel(identity->thread_name, COMM_BYTES, task->comm);
 }

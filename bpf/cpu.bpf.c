@@ -16,7 +16,7 @@ static __always_inline bool user_reads_could_deadlock(struct pt_regs *interrupte
 SEC("perf_event")
 int on_clock(void *context)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u32 pid = target_pid(task), tid = only_wanted ? task_tid(task) : 0;
 	bool perf_copies = user_reads_could_deadlock(context);
 

@@ -169,7 +169,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 static __always_inline void send_wake(void *context, __u32 tid, __u64 now_ns)
 {
 	struct wake_record *record = bpf_ringbuf_reserve(&shared_ring, sizeof(*record), 0);
-	struct task_struct *waker = bpf_get_current_task_btf();
+	struct task_struct *waker = current_task();
 
 	if (!record)
 		return;
@@ -212,7 +212,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 
 static __always_inline int send_with_user_stack(void)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u64 cost = cost_begin();
 	struct waiter *waiter = find_waiter(task);
 
@@ -231,7 +231,7 @@ static __always_inline int send_with_user_stack(void)
 
 	cost = scratch->record.time_ns;
 	if (has_sched_exit)
-		add_sleeping_kernel_stack(scratch, task);
+		add_sleeping_kernel_stack(scratch, bpf_get_current_task_btf());
 	else if (saved &&
 		 !bpf_probe_read_kernel(scratch->words, sizeof(saved->addresses), saved->addresses))
 		stack_set_kernel(scratch, saved->bytes);

@@ -28,7 +28,7 @@ int BPF_PROG(on_enter, struct pt_regs *regs, long number)
 {
 	__u64 cost = cost_begin();
 	bool is_new;
-	struct syscall_span *call = find_call(bpf_get_current_task_btf(), &is_new);
+	struct syscall_span *call = find_call(current_task(), &is_new);
 
 	if (call)
 		*call = (struct syscall_span){ bpf_ktime_get_ns(), number,
@@ -40,7 +40,7 @@ int BPF_PROG(on_enter, struct pt_regs *regs, long number)
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_return, struct pt_regs *regs, long result)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u64 cost = cost_begin();
 	bool is_new;
 	struct syscall_span *call = find_call(task, &is_new), span = {};
@@ -49,7 +49,7 @@ int BPF_PROG(on_return, struct pt_regs *regs, long result)
 		span = *call;
 		call->start_ns = 0;
 		/* It was in this call before we came. */
-		if (is_new && task->start_time < start_ns)
+		if (is_new && KERNEL_READ(task, start_time) < start_ns)
 			span = (struct syscall_span){ start_ns, syscall_number(regs),
 						      syscall_first_argument(regs) };
 	}

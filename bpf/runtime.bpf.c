@@ -17,6 +17,8 @@
 
 _Static_assert(sizeof(struct call) <= CAPTURE_PAYLOAD_BYTES, "a call travels with its stack");
 
+const volatile bool has_attach_cookie;
+
 struct runtime_control control;
 /* What new entries start as. */
 struct calling_thread no_thread;
@@ -34,6 +36,9 @@ DEFINE_MAP(communicators, BPF_MAP_TYPE_HASH, 16384, struct call_key, struct comm
 DEFINE_MAP(names, BPF_MAP_TYPE_HASH, 131072, struct call_key, __u64, BPF_F_NO_PREALLOC);
 DEFINE_MAP(started_ranges, BPF_MAP_TYPE_HASH, 16384, struct call_key, struct open_range,
 	   BPF_F_NO_PREALLOC);
+/* See struct cookie_relay. */
+DEFINE_MAP(relayed_cookie, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, __u64, 0);
+DEFINE_MAP(relay_target, BPF_MAP_TYPE_PROG_ARRAY, 1, __u32, __u32, 0);
 
 #define KEY(thread, probe, subject) \
 	(&(struct call_key){ (thread)->identity.birth, (thread)->identity.pid, probe, subject })
@@ -65,11 +70,11 @@ static __always_inline void *find_or_add(void *map, const void *key, const void 
 
 static __always_inline struct calling_thread *find_thread(struct task_struct *task)
 {
-	__u32 key = task->pid;
+	__u32 key = KERNEL_READ(task, pid);
 	struct calling_thread *thread = bpf_map_lookup_elem(&threads, &key);
 
-	if (thread && thread->task_birth == task->start_time &&
-	    thread->identity.execs == (__u32)task->self_exec_id)
+	if (thread && thread->task_birth == KERNEL_READ(task, start_time) &&
+	    thread->identity.execs == (__u32)KERNEL_READ(task, self_exec_id))
 		return thread;
 
 	__u32 pid = target_pid(task);
@@ -78,7 +83,7 @@ static __always_inline struct calling_thread *find_thread(struct task_struct *ta
 	if (!thread)
 		return NULL;
 	identify(task, pid, &thread->identity);
-	thread->task_birth = task->start_time;
+	thread->task_birth = KERNEL_READ(task, start_time);
 	thread->ended_ns = thread->paid_ns = thread->depth = thread->range_depth = 0;
 	return thread;
 }
@@ -253,7 +258,7 @@ __noinline int send_with_stack(struct calling_thread *thread, const struct call 
 {
 	USE_SCRATCH(0);
 
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 
 	if (!thread || !call)
 		return 0;
@@ -582,18 +587,28 @@ static __always_inline struct call *leave(struct calling_thread *thread, union p
 	return call;
 }
 
+static __always_inline __u64 read_cookie(struct pt_regs *regs)
+{
+	if (has_attach_cookie)
+		return bpf_get_attach_cookie(regs);
+
+	__u64 *cookie = map_entry(&relayed_cookie, 0);
+
+	return cookie ? *cookie : 0;
+}
+
 /* One program for both ends, so that the unwinder is verified once. */
 SEC("uprobe")
 int on_probe(struct pt_regs *regs)
 {
-	union probe_cookie cookie = { .word = bpf_get_attach_cookie(regs) };
+	union probe_cookie cookie = { .word = read_cookie(regs) };
 
 	if (control.recording == RECORDING_NOT_YET || control.recording == RECORDING_OVER ||
 	    (cookie.role != ROLE_RETURN && cookie.generation != (__u8)control.generation))
 		return 0;
 
 	__u64 cost_start_ns = cost_begin();
-	struct calling_thread *thread = find_thread(bpf_get_current_task_btf());
+	struct calling_thread *thread = find_thread(current_task());
 
 	if (!thread)
 		return 0;

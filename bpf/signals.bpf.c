@@ -53,7 +53,7 @@ int BPF_PROG(on_send, int signal, void *info, struct task_struct *task)
 			  head.code != SI_KERNEL;
 	if (head.code == SI_USER || head.code == SI_QUEUE || head.code == SI_TKILL) {
 		record.is_from_process = true;
-		record.sender_pid = task_pid(bpf_get_current_task_btf());
+		record.sender_pid = task_pid(current_task());
 		if (record.sender_pid)
 			bpf_get_current_comm(record.sender_name, COMM_BYTES);
 	}
@@ -66,7 +66,7 @@ int BPF_PROG(on_send, int signal, void *info, struct task_struct *task)
 SEC("tp_btf/signal_deliver")
 int BPF_PROG(on_deliver, int signal, void *info, void *action)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u32 pid = is_wanted(signal) || signal == SIGKILL ? target_pid(task) : 0;
 
 	if (!pid)

@@ -55,7 +55,7 @@ __noinline int stack_read_context(void)
 {
 	USE_SCRATCH(false);
 
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 
 	if (!has_user_stack(task))
 		return false;

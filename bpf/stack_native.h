@@ -155,7 +155,7 @@ __noinline int hand_over_stack(void)
 	    (top && top - sp > MAX_COPY_BYTES - 2 * STACK_PAGE_BYTES)) {
 		record->user.cursor = scratch->cursor;
 		sp = last_sp;
-		top = stack_top(bpf_get_current_task_btf(), sp);
+		top = stack_top(current_task(), sp);
 		redone = 1;
 	}
 	record->nr_native -= redone;

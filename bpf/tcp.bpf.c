@@ -42,7 +42,8 @@ static __always_inline void note_sender(struct sock *sk, __u64 process)
 static __always_inline void charge(struct task_struct *task, __u32 pid, struct sock *sk,
 				   enum tcp_total total, __u64 bytes)
 {
-	__u64 process = task->group_leader->start_time ^ (__u64)pid << 40;
+	struct task_struct *leader = KERNEL_READ(task, group_leader);
+	__u64 process = KERNEL_READ(leader, start_time) ^ (__u64)pid << 40;
 	struct tcp_usage *usage = bpf_map_lookup_elem(&usages, &process);
 
 	if (!usage) {
@@ -56,7 +57,7 @@ static __always_inline void charge(struct task_struct *task, __u32 pid, struct s
 		count_lost_event();
 		return;
 	}
-	if (usage->identity.execs != (__u32)task->self_exec_id)
+	if (usage->identity.execs != (__u32)KERNEL_READ(task, self_exec_id))
 		identify(task, pid, &usage->identity);
 	__sync_fetch_and_add(&usage->totals[total], bytes);
 	if (total == TCP_SENT)
@@ -65,7 +66,7 @@ static __always_inline void charge(struct task_struct *task, __u32 pid, struct s
 
 static __always_inline void charge_current(struct sock *sk, enum tcp_total total, __u64 bytes)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u64 start_ns = cost_begin();
 	__u32 pid = target_pid(task);
 
@@ -92,10 +93,11 @@ int BPF_PROG(on_receive, struct sock *sk, int bytes, int flags)
 
 static __always_inline struct sock *socket_of(struct task_struct *task, __u32 fd)
 {
-	struct fdtable *table = task->files->fdt;
+	struct files_struct *files = KERNEL_READ(task, files);
+	struct fdtable *table = KERNEL_READ(files, fdt);
 	struct file *file = NULL;
 
-	if (fd >= table->max_fds)
+	if (fd >= KERNEL_READ(table, max_fds))
 		return NULL;
 	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
 	if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
@@ -135,7 +137,7 @@ int BPF_PROG(on_syscall_exit, struct pt_regs *regs, long bytes)
 	if (!call || flags & (MSG_PEEK | MSG_ERRQUEUE))
 		return 0;
 
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u64 start_ns = cost_begin();
 	__u32 pid = target_pid(task);
 	struct sock *sk = pid ? socket_of(task, FIRST_ARGUMENT(regs)) : NULL;

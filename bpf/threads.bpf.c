@@ -34,9 +34,10 @@ static __always_inline __u64 time_off_cpu(struct task_struct *task)
 	if (!bpf_core_field_exists(task->se.cfs_rq) || !bpf_core_field_exists(task->se.cfs_rq->rq))
 		return ~0ULL;
 
-	struct rq *rq = task->se.cfs_rq->rq, *ours = bpf_get_current_task_btf()->se.cfs_rq->rq;
+	struct rq *rq = task->se.cfs_rq->rq;
+	__u64 our_clock = BPF_CORE_READ(current_task(), se.cfs_rq, rq, clock);
 	/* An idle CPU's clock stands still. */
-	__s64 idle_ns = ours->clock - rq->clock, off_ns = rq->clock_task - task->se.exec_start;
+	__s64 idle_ns = our_clock - rq->clock, off_ns = rq->clock_task - task->se.exec_start;
 
 	return (off_ns > 0 ? off_ns : 0) + (idle_ns > 0 ? idle_ns : 0);
 }

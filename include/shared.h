@@ -17,6 +17,8 @@ struct scope {
 	__u32 self_pid;
 	__u32 all_processes; /* else only those in shared_targets */
 	__u32 user_reads_take_lock; /* see kernel_reads_user_memory_safely_in_interrupts() */
+	/* From a kernel stack to its user registers; 0 where kernel_has_task_helpers(). */
+	__u32 registers_offset;
 };
 
 /* The values of shared_targets, whose keys are pids. */

@@ -87,6 +87,7 @@ struct sched_info {
 
 struct task_struct {
 	unsigned int __state, flags, ptrace;
+	void *stack;
 	int on_cpu; /* an int or a u8: read it as a bit field */
 	struct sched_entity se;
 	struct sched_info sched_info;

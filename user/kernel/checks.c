@@ -18,9 +18,9 @@ static const struct trial {
 	const char *detail, *lost, *remedy;
 } trials[] = {
 	{ "tracepoints", trial_tracepoint, true, "a tp_btf program ran", ALL_COLLECTION,
-	  "boot Linux 5.15 or later with CONFIG_BPF_EVENTS and CONFIG_BPF_JIT" },
+	  "boot Linux 5.10 or later with CONFIG_BPF_EVENTS and CONFIG_BPF_JIT" },
 	{ "task_iterator", trial_task_iterator, true, "a task iterator ran",
-	  "stack dumps, and totals per process", "boot Linux 5.15 or later" },
+	  "stack dumps, and totals per process", "boot Linux 5.10 or later" },
 	{ "sampling", trial_sampling, true, "a perf_event program ran",
 	  "-r=cpu, and the stacks of running threads in dumps", ALLOW_PERF },
 	{ "uprobes", trial_uprobe, true, "a uprobe fired", "-t, except for osrt and sched",
@@ -44,6 +44,21 @@ static const struct feature {
 	bool (*is_usable)(void);
 	const char *path, *fallback, *lost, *remedy;
 } features[] = {
+	{ "task_helpers", kernel_has_task_helpers, "a task's fields are read directly",
+	  "each read of a task's field is a call", "a little speed", "boot Linux 5.15 or later" },
+	{ "snprintf", kernel_has_snprintf, "the kernel names its own functions",
+	  "kernel functions are named from /proc/kallsyms",
+	  "some time and memory, and the names where addresses are hidden",
+	  "boot Linux 5.13 or later" },
+	{ "attach_cookie", kernel_has_attach_cookie, "one program serves all probes",
+	  "each probe has a small program of its own", "a little speed",
+	  "boot Linux 5.15 or later" },
+	{ "pointer_arguments", kernel_has_pointer_arguments, "each BPF function is verified once",
+	  "some BPF functions are verified at every call", "a quick start of -t",
+	  "boot Linux 5.13 or later" },
+	{ "map_allocator", kernel_has_map_allocator, "maps grow as they fill",
+	  "maps are allocated whole, and the largest hold less", "up to 8 MiB for each map",
+	  "boot Linux 6.1 or later" },
 	{ "irq_user_reads", kernel_reads_user_memory_safely_in_interrupts,
 	  "BPF reads every sample's user stack",
 	  "perf copies the stack when kernel code is interrupted",

@@ -43,6 +43,53 @@ bool kernel_has_function(const char *name)
 	return has_type(name, BTF_KIND_FUNC);
 }
 
+/* Where we may load no program at all, nothing speaks against the helper. */
+static bool has_helper(enum bpf_func_id helper)
+{
+	return libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, helper, NULL) != 0;
+}
+
+bool kernel_has_task_helpers(void)
+{
+	/* The later of the two. */
+	return !kernel_feature_disabled("task_helpers") && has_helper(BPF_FUNC_task_pt_regs);
+}
+
+bool kernel_has_snprintf(void)
+{
+	return !kernel_feature_disabled("snprintf") && has_helper(BPF_FUNC_snprintf);
+}
+
+bool kernel_has_attach_cookie(void)
+{
+	return !kernel_feature_disabled("attach_cookie") && has_helper(BPF_FUNC_get_attach_cookie);
+}
+
+bool kernel_has_pointer_arguments(void)
+{
+	/* That helper is from the release after theirs, and easier to ask for. */
+	return !kernel_feature_disabled("pointer_arguments") && has_helper(BPF_FUNC_snprintf);
+}
+
+bool kernel_has_map_allocator(void)
+{
+	if (kernel_feature_disabled("map_allocator"))
+		return false;
+
+	LIBBPF_OPTS(bpf_map_create_opts, growing, .map_flags = BPF_F_NO_PREALLOC);
+	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 4, 4, 1, &growing);
+	const struct bpf_insn names_map[] = {
+		{ BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, .imm = map },
+		{},
+		{ BPF_ALU64 | BPF_MOV },
+		{ BPF_JMP | BPF_EXIT },
+	};
+	AUTO_CLOSE int program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "Dual MIT/GPL",
+					       names_map, ARRAY_SIZE(names_map), NULL);
+
+	return program >= 0;
+}
+
 bool kernel_has_sock_length(void)
 {
 	return !kernel_feature_disabled("sock_length") && kernel_has_tracepoint("sock_send_length");

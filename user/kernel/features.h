@@ -10,6 +10,19 @@ bool kernel_feature_disabled(const char *feature);
 bool kernel_has_tracepoint(const char *name);
 bool kernel_has_function(const char *name);
 
+/* bpf_get_current_task_btf() and bpf_task_pt_regs(). XSYS_WITHOUT=task_helpers. */
+bool kernel_has_task_helpers(void);
+/* bpf_snprintf(), which can name a kernel address. XSYS_WITHOUT=snprintf. */
+bool kernel_has_snprintf(void);
+/* bpf_get_attach_cookie(), by which a probe knows its function. XSYS_WITHOUT=attach_cookie. */
+bool kernel_has_attach_cookie(void);
+/* Global BPF functions that take pointers to memory. XSYS_WITHOUT=pointer_arguments. */
+bool kernel_has_pointer_arguments(void);
+/*
+ * Whether tracing programs may use hash maps that grow. Before commit 96da3f7d489d the kernel
+ * refuses a sampler that does, and warns of the others. XSYS_WITHOUT=map_allocator.
+ */
+bool kernel_has_map_allocator(void);
 /* The tracepoints of bytes sent and received. XSYS_WITHOUT=sock_length. */
 bool kernel_has_sock_length(void);
 /* The tracepoint where a thread resumes. XSYS_WITHOUT=sched_exit_tp. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "kernel/programs.h"
 
+#include <bpf/btf.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 
 #define SHARED_PREFIX "shared_"
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+#define MAX_PREALLOCATED_BYTES (8 << 20)
 #define ITERATOR_READ_BYTES (64 << 10)
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
@@ -38,20 +40,29 @@ const struct bpf_object_open_opts *programs_open_options(void)
 	return bpf_btf_get_next_id(0, &(uint32_t){ 0 }) == -EPERM ? &without_modules : NULL;
 }
 
-static int find_namespace(struct programs *programs)
+static int complete_scope(struct programs *programs)
 {
 	struct stat namespace;
+	bool is_nested = stat("/proc/self/ns/pid", &namespace) ||
+			 namespace.st_ino != INITIAL_PID_NAMESPACE_INODE;
+	bool has_helpers = kernel_has_task_helpers();
 
-	if (!stat("/proc/self/ns/pid", &namespace) &&
-	    namespace.st_ino == INITIAL_PID_NAMESPACE_INODE)
+	if (!is_nested && has_helpers)
 		return 0;
+	/* Any offset has the programs do without the helpers, until the real one is known. */
+	programs->scope.registers_offset = !has_helpers;
 
 	struct namespace_bpf *skeleton = PROGRAMS_OPEN(programs, namespace);
 	int err = skeleton ? programs_load(programs, skeleton->skeleton) : -errno;
 
-	if (!err)
+	if (!err && is_nested)
 		err = programs_run(skeleton->progs.find_namespace);
+	if (!err && !has_helpers)
+		err = programs_run(skeleton->progs.find_registers)  ?:
+			      skeleton->bss->found.registers_offset ? 0 :
+								      -EOPNOTSUPP;
 	if (!err) {
+		programs->scope.registers_offset = skeleton->bss->found.registers_offset;
 		programs->scope.level = skeleton->bss->found.level;
 		programs->scope.pid_namespace = skeleton->bss->found.pid_namespace;
 	}
@@ -81,7 +92,9 @@ int programs_init(struct programs *programs, bool all_processes, uint32_t ring_b
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	programs->scope.user_reads_take_lock = !kernel_reads_user_memory_safely_in_interrupts();
-	err = find_namespace(programs);
+	programs->lacks_map_allocator = !kernel_has_map_allocator();
+	programs->lacks_pointer_arguments = !kernel_has_pointer_arguments();
+	err = complete_scope(programs);
 	if (err)
 		log_error("cannot load a BPF program: %s; 'xsys status' says what is missing",
 			  strerror(-err));
@@ -121,6 +134,40 @@ static void log_verifier_effort(const struct bpf_object *object)
 	}
 }
 
+static int preallocate(struct bpf_map *map)
+{
+	uint32_t fitting =
+		MAX_PREALLOCATED_BYTES / (bpf_map__key_size(map) + bpf_map__value_size(map));
+
+	return bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~BPF_F_NO_PREALLOC) ?:
+		       bpf_map__set_max_entries(map, MIN(bpf_map__max_entries(map), fitting));
+}
+
+static bool takes_pointer(const struct btf *btf, const struct btf_type *function)
+{
+	const struct btf_type *signature = btf__type_by_id(btf, function->type);
+
+	for (int i = 0; i < btf_vlen(signature); i++)
+		if (btf_is_ptr(btf__type_by_id(btf, btf_params(signature)[i].type)))
+			return true;
+	return false;
+}
+
+/* The verifier follows a static function into each of its calls, whatever its arguments. */
+static void make_pointer_takers_static(struct bpf_object *object)
+{
+	const struct btf *btf = bpf_object__btf(object);
+
+	for (uint32_t id = 1; id < btf__type_cnt(btf); id++) {
+		struct btf_type *type = (struct btf_type *)btf__type_by_id(btf, id);
+
+		if (btf_is_func(type) && takes_pointer(btf, type) &&
+		    !bpf_object__find_program_by_name(object,
+						      btf__name_by_offset(btf, type->name_off)))
+			type->info = BTF_KIND_FUNC << 24 | BTF_FUNC_STATIC;
+	}
+}
+
 int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton)
 {
 	struct bpf_object *object = *skeleton->obj;
@@ -134,9 +181,14 @@ int programs_load(struct programs *programs, struct bpf_object_skeleton *skeleto
 			err = bpf_map__reuse_fd(map, shared);
 		else if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
 			err = bpf_map__set_max_entries(map, programs->ring_bytes);
+		else if (programs->lacks_map_allocator &&
+			 bpf_map__map_flags(map) & BPF_F_NO_PREALLOC)
+			err = preallocate(map);
 		if (err)
 			return err;
 	}
+	if (programs->lacks_pointer_arguments)
+		make_pointer_takers_static(object);
 	err = bpf_object__load_skeleton(skeleton);
 	if (err)
 		return err;

@@ -22,6 +22,7 @@ struct programs {
 	struct scope scope;
 	VEC(struct shared_map) maps;
 	uint32_t ring_bytes;
+	bool lacks_map_allocator, lacks_pointer_arguments; /* see features.h */
 };
 
 /* Check privileges and kernel support, and log the remedy if they are lacking. */

@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -38,6 +39,34 @@ static int link_all(const struct uprobe_set *set)
 	return fd < 0 ? -errno : fd;
 }
 
+static int load_relay(const struct cookie_relay *relay, uint64_t cookie)
+{
+	const struct bpf_insn code[] = {
+		/* cookie_map[0] = cookie */
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_6, BPF_REG_1 },
+		{ BPF_ST | BPF_MEM | BPF_W, BPF_REG_10, .off = -4 },
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_2, BPF_REG_10 },
+		{ BPF_ALU64 | BPF_ADD, BPF_REG_2, .imm = -4 },
+		{ BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, .imm = relay->cookie_map },
+		{},
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_map_lookup_elem },
+		{ BPF_JMP | BPF_JEQ, BPF_REG_0, .off = 2 },
+		{ BPF_ST | BPF_MEM | BPF_W, BPF_REG_0, .imm = (int32_t)cookie },
+		{ BPF_ST | BPF_MEM | BPF_W, BPF_REG_0, .off = 4, .imm = (int32_t)(cookie >> 32) },
+		/* bpf_tail_call(context, target_map, 0) */
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_6 },
+		{ BPF_LD | BPF_DW, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = relay->target_map },
+		{},
+		{ BPF_ALU64 | BPF_MOV, BPF_REG_3 },
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call },
+		{ BPF_ALU64 | BPF_MOV, BPF_REG_0 },
+		{ BPF_JMP | BPF_EXIT },
+	};
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "relay_cookie", "Dual MIT/GPL", code,
+			     ARRAY_SIZE(code), NULL);
+}
+
 /* Never with "inherit", which would make the target's forks fail. */
 static int link_one(const struct uprobe_set *set, size_t index)
 {
@@ -56,8 +85,16 @@ static int link_one(const struct uprobe_set *set, size_t index)
 					.probe_offset = set->offsets[index] };
 	AUTO_CLOSE int event = perf_open(&attr, set->pid ?: -1, set->pid ? -1 : 0);
 
-	return event < 0 ? event :
-			   bpf_link_create(set->program_fd, event, BPF_PERF_EVENT, &options);
+	if (event < 0)
+		return event;
+	if (!set->relay.target_map)
+		return bpf_link_create(set->program_fd, event, BPF_PERF_EVENT, &options);
+
+	AUTO_CLOSE int relay = load_relay(&set->relay, set->cookies[index]);
+
+	if (relay < 0)
+		return relay;
+	return ioctl(event, PERF_EVENT_IOC_SET_BPF, relay) ? -errno : take_fd(&event);
 }
 
 int uprobes_attach(const struct uprobe_set *set, fd_list *links)
@@ -120,6 +157,7 @@ uint64_t uprobes_own_offset(void (*function)(void))
 	return offset;
 }
 
+#ifdef __x86_64__
 static void leave(int signal)
 {
 	_exit(0);
@@ -140,6 +178,7 @@ static __attribute__((noreturn)) void try_filtered_return(void)
 	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ ARRAY_SIZE(code), code });
 	_exit(syscall(SYS_URETPROBE) < 0 && errno == EPERM);
 }
+#endif
 
 bool uprobes_returns_trip_seccomp(void)
 {

@@ -6,6 +6,14 @@
 
 #define ATTACH_UPROBE_MULTI 48 /* BPF_TRACE_UPROBE_MULTI, which is newer than our headers */
 
+/*
+ * Stands in for attach cookies: each place gets a tiny program, which stores the cookie in a
+ * per-CPU array and goes on to the one program of a program array. All zero if it is not needed.
+ */
+struct cookie_relay {
+	int cookie_map, target_map;
+};
+
 struct uprobe_set {
 	int program_fd;
 	bool is_multi; /* the program was loaded for ATTACH_UPROBE_MULTI */
@@ -14,6 +22,7 @@ struct uprobe_set {
 	bool on_return;
 	const uint64_t *offsets, *cookies;
 	uint32_t count;
+	struct cookie_relay relay;
 };
 
 /* Appends the links to @links. This waits for the memory lock of all who map the file. */

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include "base/util.h"
+#include "base/buffer.h"
+#include "base/vec.h"
 
 struct kernel_symbol {
 	char function[256]; /* "" if it has no name */
@@ -11,7 +12,13 @@ struct kernel_symbol {
 /* A zeroed one is ready. */
 struct kernel_symbols {
 	struct kernel_symbol_bpf *bpf;
-	bool failed;
+	bool is_open;
+	/* Without @bpf: the functions of /proc/kallsyms, in order. */
+	VEC(struct listed_symbol {
+		uint64_t address;
+		size_t name;
+	}) listed;
+	struct buffer names;
 };
 
 void kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address,

@@ -210,7 +210,8 @@ static void link_file(struct runtime *runtime, const struct runtime_file *file,
 	bool with_returns = may_probe_returns(runtime, to->pid);
 
 	job->set = (struct uprobe_set){ bpf_program__fd(runtime->bpf->progs.on_probe),
-					runtime->is_multi, .pid = (int32_t)to->pid };
+					runtime->is_multi, .pid = (int32_t)to->pid,
+					.relay = runtime->relay };
 	job->file_fd = file->fd;
 	for (int timed = 1; timed >= 0; timed--) {
 		vec_foreach(site, &file->sites.list) {

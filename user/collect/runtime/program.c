@@ -52,6 +52,7 @@ static int calibrate(struct runtime *runtime)
 				  runtime->is_multi,
 				  "/proc/self/exe",
 				  getpid(),
+				  .relay = runtime->relay,
 				  .offsets = offsets,
 				  .cookies = (uint64_t[ARRAY_SIZE(offsets)]){},
 				  .count = ARRAY_SIZE(offsets) };
@@ -71,6 +72,18 @@ static int calibrate(struct runtime *runtime)
 	return err;
 }
 
+static int open_relay(struct runtime *runtime)
+{
+	const struct runtime_bpf *bpf = runtime->bpf;
+
+	if (bpf->rodata->has_attach_cookie)
+		return 0;
+	runtime->relay = (struct cookie_relay){ bpf_map__fd(bpf->maps.relayed_cookie),
+						bpf_map__fd(bpf->maps.relay_target) };
+	return bpf_map_update_elem(runtime->relay.target_map, &(uint32_t){ 0 },
+				   &(int){ bpf_program__fd(bpf->progs.on_probe) }, BPF_ANY);
+}
+
 static int load(struct runtime *runtime)
 {
 	struct session *session = runtime->session;
@@ -79,12 +92,15 @@ static int load(struct runtime *runtime)
 
 	if (!bpf)
 		return -errno;
-	runtime->is_multi = kernel_has_uprobe_multi();
+	bpf->rodata->has_attach_cookie = kernel_has_attach_cookie();
+	runtime->is_multi = bpf->rodata->has_attach_cookie && kernel_has_uprobe_multi();
 	runtime->returns_trip_seccomp = uprobes_returns_trip_seccomp();
 	if (runtime->is_multi)
 		bpf_program__set_expected_attach_type(bpf->progs.on_probe, ATTACH_UPROBE_MULTI);
 
-	int err = programs_load(&session->programs, bpf->skeleton) ?: calibrate(runtime);
+	int err = programs_load(&session->programs, bpf->skeleton) ?:
+			  open_relay(runtime)			   ?:
+								     calibrate(runtime);
 
 	if (err)
 		return err;

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "collect/collector.h"
 #include "kernel/perf.h"
+#include "kernel/uprobes.h"
 #include "runtime/sites.h"
 #include "target/spaces.h"
 
@@ -48,6 +49,7 @@ struct runtime {
 	struct map totals;
 	uint64_t totals_ns, trap_cost_ns, thinned;
 	bool warned_of_budget;
+	struct cookie_relay relay;
 };
 
 /* program.c */

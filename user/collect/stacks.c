@@ -80,6 +80,7 @@ struct stacks *stacks_new(struct report_writer *report, struct processes *proces
 	struct stacks *stacks = xcalloc(1, sizeof(*stacks));
 
 	stacks->namer = (struct namer){ .report = report, .naming = naming };
+	kernel_symbols_prepare(&stacks->namer.kernel_symbols);
 	stacks->processes = processes;
 	stacks->spaces = spaces_new();
 	spaces_listen(stacks->spaces,

@@ -59,6 +59,13 @@ static const char *ask_kernel(struct kernel_symbol_bpf *bpf, uint64_t address)
 		       bpf->bss->name;
 }
 
+void kernel_symbols_prepare(struct kernel_symbols *symbols)
+{
+	symbols->is_open = !kernel_has_snprintf();
+	if (symbols->is_open)
+		read_kallsyms(symbols);
+}
+
 void kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address,
 			 struct kernel_symbol *out)
 {

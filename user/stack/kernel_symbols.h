@@ -21,6 +21,8 @@ struct kernel_symbols {
 	struct buffer names;
 };
 
+/* Where naming needs all of /proc/kallsyms, read that now, while no sample waits. */
+void kernel_symbols_prepare(struct kernel_symbols *symbols);
 void kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address,
 			 struct kernel_symbol *out);
 void kernel_symbols_free(struct kernel_symbols *symbols);

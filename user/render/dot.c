@@ -154,9 +154,11 @@ static int write_profile(FILE *out, struct report *report, enum stack_type type)
 		vec_slot(&graph.tree.nodes, node)->weight +=
 			type == STACKS_OFFCPU ? entry->time_ns / NS_PER_US : entry->count;
 	}
-	for (struct call_node *nodes = graph.tree.nodes.items, *node = nodes + graph.tree.nodes.len;
-	     nodes && --node > nodes;)
-		nodes[node->parent].weight += node->weight;
+	for (size_t i = graph.tree.nodes.len; i-- > 1;) {
+		struct call_node *nodes = graph.tree.nodes.items;
+
+		nodes[nodes[i].parent].weight += nodes[i].weight;
+	}
 	if (!err)
 		print_graph(out, &graph, type == STACKS_OFFCPU ? "us" : "samples");
 	vec_free(&weights);

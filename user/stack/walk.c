@@ -24,6 +24,7 @@ struct walker {
 	const struct user_context *user;
 	struct native_walk *walk;
 	unsigned int steps, guesses;
+	struct map dead_ends; /* cursors from which no guess held */
 };
 
 /* A frame without CFI. */
@@ -310,14 +311,27 @@ static bool guess(struct walker *walker, struct location at, const struct unwind
 	       try_candidates(walker, &gap, &candidates, FIT_OTHER_CALLEE, UINT64_MAX);
 }
 
+static uint64_t cursor_key(const struct unwind_cursor *cursor)
+{
+	uint64_t key = cursor->known;
+
+	for (int i = 0; i < NR_REGISTERS; i++)
+		if (cursor->known & REGISTER_BIT(i))
+			key = hash_mix(key, cursor->registers[i]);
+	return key;
+}
+
 static enum walk_end cross_gap(struct walker *walker, struct location at,
 			       const struct unwind_cursor *cursor)
 {
-	bool crossed = ++walker->guesses <= MAX_NESTED_GUESSES && guess(walker, at, cursor);
+	uint64_t key = cursor_key(cursor);
+	bool crossed = ++walker->guesses <= MAX_NESTED_GUESSES &&
+		       !map_get(&walker->dead_ends, key) && guess(walker, at, cursor);
 
 	walker->guesses--;
 	if (crossed)
 		return walker->walk->end;
+	map_set(&walker->dead_ends, key, true);
 	return at.image->error && !at.image->is_anonymous ? WALK_NO_FILE : WALK_NO_RULE;
 }
 
@@ -358,6 +372,7 @@ void walk_native(const struct view *view, struct memory *memory, const struct us
 
 	walk->lessons.len = 0;
 	walk->end = walk_from(&walker, user->cursor);
+	map_free(&walker.dead_ends);
 }
 
 void walk_free(struct native_walk *walk)

@@ -4,6 +4,10 @@
 /* Each takes user space some 100 us, so this bounds what new or odd code can cost. */
 #define COPIES_PER_PULSE 500
 #define MAX_CODE_BYTES (16 << 20)
+/* Past a burst, a process's guesses that lead nowhere get a twentieth of our time. */
+#define GUESS_REPAYMENT 20
+#define MAX_GUESS_DEBT_NS (4 * NS_PER_S)
+#define MAX_GUESS_CHARGE_NS (10 * NS_PER_MS) /* more than that went into opening files */
 
 struct copy {
 	uint64_t time_ns;
@@ -152,28 +156,43 @@ int stacks_attach(struct stacks *stacks, const struct programs *programs, struct
 	return 0;
 }
 
+static void walk_and_teach(struct stacks *stacks, const struct view *view, struct space *space,
+			   struct memory *memory, const struct user_context *user)
+{
+	struct native_walk *walk = &stacks->walk;
+	uint64_t start_ns = clock_now_ns();
+
+	walk->skips_guesses = space->guesses_repaid_ns > start_ns + MAX_GUESS_DEBT_NS;
+	walk_native(view, memory, user, walk);
+	if (walk->end == WALK_NO_RULE && !walk->skips_guesses)
+		space->guesses_repaid_ns =
+			MAX(space->guesses_repaid_ns, start_ns) +
+			GUESS_REPAYMENT * MIN(clock_now_ns() - start_ns, MAX_GUESS_CHARGE_NS);
+	teacher_teach(stacks->teacher, view, walk, spaces_is_current(stacks->spaces, space));
+}
+
 uint32_t stacks_resolve_raw(struct stacks *stacks, const struct task_identity *identity,
 			    uint64_t time_ns, struct raw_stack raw, struct memory *memory,
 			    const struct user_context *user)
 {
 	const struct process *process = processes_get(stacks->processes, identity);
-	struct view view = { &stacks->images, NULL, time_ns };
+	struct space *space =
+		user || raw.nr_native ? spaces_get(stacks->spaces, identity->pid, time_ns) : NULL;
+	struct view view = { &stacks->images, space, time_ns };
 	struct native_walk *walk = &stacks->walk;
 
-	if (user || raw.nr_native)
-		view.space = spaces_get(stacks->spaces, identity->pid, time_ns);
 	if (user) {
 		walk->frames.len = 0;
 		for (size_t i = 0; i < raw.nr_native; i++)
 			vec_push(&walk->frames, raw.native[i]);
-		walk_native(&view, memory, user, walk);
+		/* A dump looks once, so it would never profit. */
+		if (stacks->teacher && stacks->namer.naming == NAME_FUNCTIONS)
+			walk_and_teach(stacks, &view, space, memory, user);
+		else
+			walk_native(&view, memory, user, walk);
 		raw.native = walk->frames.items;
 		raw.nr_native = walk->frames.len;
 		raw.native_end = walk->end;
-		/* A dump looks once, so it would never profit. */
-		if (stacks->teacher && stacks->namer.naming == NAME_FUNCTIONS)
-			teacher_teach(stacks->teacher, &view, walk,
-				      spaces_is_current(stacks->spaces, view.space));
 	}
 	return namer_stack_id(&stacks->namer, &view, process, &raw);
 }

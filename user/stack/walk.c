@@ -325,7 +325,7 @@ static enum walk_end cross_gap(struct walker *walker, struct location at,
 			       const struct unwind_cursor *cursor)
 {
 	uint64_t key = cursor_key(cursor);
-	bool crossed = ++walker->guesses <= MAX_NESTED_GUESSES &&
+	bool crossed = ++walker->guesses <= MAX_NESTED_GUESSES && !walker->walk->skips_guesses &&
 		       !map_get(&walker->dead_ends, key) && guess(walker, at, cursor);
 
 	walker->guesses--;

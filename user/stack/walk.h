@@ -17,6 +17,7 @@ struct native_walk {
 	VEC(struct native_frame) frames; /* innermost first */
 	VEC(struct lesson) lessons;
 	enum walk_end end;
+	bool skips_guesses; /* the caller's choice */
 };
 
 /* Append the frames from @user's on to those that @walk has. */

@@ -25,6 +25,7 @@ struct space {
 	VEC(struct mapping) mappings; /* in order of address */
 	VEC(struct mapping) replaced;
 	void *annex; /* its owner's; freed with it */
+	uint64_t guesses_repaid_ns; /* its owner's too */
 
 	/* For spaces.c. */
 	struct space *older;

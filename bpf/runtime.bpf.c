@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The entry and the return of every probed function: counts all calls, and streams what it may. */
+/*
+ * The entry and the return of every probed function: counts all calls, and streams what it may.
+ * The path of a call that is only counted is inlined, since mitigations make every return dear.
+ */
 #include "runtime_fields.h"
 #include "stack.h"
 
@@ -84,6 +87,7 @@ static __always_inline struct calling_thread *find_thread(struct task_struct *ta
 		return NULL;
 	identify(task, pid, &thread->identity);
 	thread->task_birth = KERNEL_READ(task, start_time);
+	thread->untimed_runs = COST_SAMPLING - 1;
 	thread->ended_ns = thread->paid_ns = thread->depth = thread->range_depth = 0;
 	return thread;
 }
@@ -209,30 +213,24 @@ static __always_inline __u64 add_sums(struct call_sums *sums, const struct calli
 	return sums->calls;
 }
 
-__noinline __u64 count_subject(struct calling_thread *thread, const struct call *call)
+static __always_inline __u64 count_subject(struct calling_thread *thread, const struct call *call)
 {
-	if (!thread || !call)
-		return 0;
-
 	struct call_sums *sums =
 		find_or_add(&subjects, KEY(thread, call->probe, call->subject), &no_sums);
 
 	return sums ? add_sums(sums, thread, call, probe_of(call->probe)) : 0;
 }
 
-__noinline int add_latency(struct function_sums *sums, __u64 ns)
+static __always_inline void add_latency(struct function_sums *sums, __u64 ns)
 {
 	__u64 bucket = latency_bucket(ns);
 
-	if (!sums)
-		return 0;
 	OPAQUE(bucket);
 	__sync_fetch_and_add(&sums->latencies[bucket & (NR_LATENCY_BUCKETS - 1)], 1);
 	if (!sums->min_ns || ns < sums->min_ns)
 		sums->min_ns = ns;
 	if (ns > sums->max_ns)
 		sums->max_ns = ns;
-	return 0;
 }
 
 __noinline int send_event(struct calling_thread *thread, const struct call *call, bool urgent)
@@ -287,9 +285,9 @@ static __always_inline __s64 settle_credit(struct calling_thread *thread, __u64 
 {
 	__s64 credit_ns = thread->credit_ns - trap_ns;
 
-	if (!control.budget_ppm || !thread->paid_ns || now_ns - thread->paid_ns >= MAX_PAID_NS)
+	if (!control.budget_share || !thread->paid_ns || now_ns - thread->paid_ns >= MAX_PAID_NS)
 		credit_ns = MAX_CREDIT_NS;
-	credit_ns += (now_ns - thread->paid_ns) % MAX_PAID_NS * control.budget_ppm / 1000000;
+	credit_ns += (now_ns - thread->paid_ns) * control.budget_share >> BUDGET_SHIFT;
 	credit_ns = credit_ns > MAX_CREDIT_NS ? MAX_CREDIT_NS : credit_ns;
 	thread->paid_ns = now_ns;
 	return thread->credit_ns = credit_ns < 0 ? 0 : credit_ns;
@@ -302,11 +300,9 @@ static __always_inline bool has_subjects(__u32 kind)
 }
 
 /* Send as much of the @number-th call as the budget allows. Returns whether that was less. */
-__noinline int stream_call(struct calling_thread *thread, struct call *call, __u64 number)
+static __always_inline bool stream_call(struct calling_thread *thread, struct call *call,
+					__u64 number)
 {
-	if (!thread || !call)
-		return 0;
-
 	const struct probe *probe = probe_of(call->probe);
 	bool is_slow = call->duration_ns >= SLOW_CALL_NS;
 	bool wants_stack = !(call->flags & CALL_IS_RANGE) &&
@@ -326,20 +322,17 @@ __noinline int stream_call(struct calling_thread *thread, struct call *call, __u
 	return wants_stack;
 }
 
-__noinline int count_call(struct calling_thread *thread, struct call *call, bool streams)
+static __always_inline void count_call(struct calling_thread *thread, struct call *call,
+				       bool streams)
 {
-	if (!thread || !call)
-		return 0;
-
 	const struct probe *probe = probe_of(call->probe);
-	__u64 operator= probe->kind == CALL_OPERATOR && call->subject & TEXT_ID_BIT ?
-		call->subject :
-		0;
+	__u64 name = probe->kind == CALL_OPERATOR && call->subject & TEXT_ID_BIT ? call->subject :
+										   0;
 	struct function_sums *sums =
-		find_or_add(&functions, KEY(thread, call->probe, operator), &no_sums);
+		find_or_add(&functions, KEY(thread, call->probe, name), &no_sums);
 
 	if (!sums)
-		return 0;
+		return;
 
 	__u64 number = add_sums(&sums->sums, thread, call, probe);
 
@@ -349,7 +342,6 @@ __noinline int count_call(struct calling_thread *thread, struct call *call, bool
 		number = count_subject(thread, call);
 	if (streams && stream_call(thread, call, number))
 		sums->thinned++;
-	return 0;
 }
 
 /* The first capture to open starts the recording, and the last to close ends it. */
@@ -463,11 +455,8 @@ __noinline int note_effects(struct calling_thread *thread, struct call *call)
 	return 0;
 }
 
-__noinline int take_result(struct call *call, __u64 result)
+static __always_inline void take_result(struct call *call, __u64 result)
 {
-	if (!call)
-		return 0;
-
 	const struct probe *probe = probe_of(call->probe);
 	__u32 form = ARGUMENT_FORM(probe->fields[FIELD_MADE]);
 	__u64 *made = &call->fields[FIELD_MADE];
@@ -486,23 +475,20 @@ __noinline int take_result(struct call *call, __u64 result)
 		if (probe->flags & PROBE_MPICH_TYPES)
 			*made = (__u32)*made;
 	}
-	return 0;
 }
 
-__noinline int finish_call(struct calling_thread *thread, struct call *call)
+static __always_inline void finish_call(struct calling_thread *thread, struct call *call)
 {
-	if (!thread || !call)
-		return 0;
-
 	const struct probe *probe = probe_of(call->probe);
 	bool is_trigger = control.trigger == CAPTURE_PROFILER_API;
 
 	settle_credit(thread, call->start_ns + call->duration_ns, probe->trap_ns);
 	/* A name serves whichever layer launches the kernel. */
-	if (probe->has_fields && (!(call->flags & CALL_IS_SHADOWED) || probe->kind == CALL_NAME))
+	if (probe->fields[FIELD_TEXT] | probe->fields[FIELD_MADE] &&
+	    (!(call->flags & CALL_IS_SHADOWED) || probe->kind == CALL_NAME))
 		note_effects(thread, call);
 	if (call->flags & CALL_IS_SHADOWED || probe->flags & PROBE_IS_HIDDEN)
-		return 0;
+		return;
 	if (probe->kind == CALL_RANGE_PUSH || probe->kind == CALL_RANGE_START)
 		open_range(thread, call, probe->kind == CALL_RANGE_START ? call->result : 0);
 	if (probe->kind == CALL_PROFILER_START && is_trigger)
@@ -513,7 +499,6 @@ __noinline int finish_call(struct calling_thread *thread, struct call *call)
 		close_range(thread, call, probe->has_fields ? call->fields[FIELD_OBJECT] : 0);
 	if (probe->kind == CALL_PROFILER_STOP && is_trigger)
 		change_captures(-1);
-	return 0;
 }
 
 /* Forget the calls that were left by a jump: those whose frames lay below @sp. */
@@ -531,7 +516,8 @@ __noinline int drop_abandoned_calls(struct calling_thread *thread, __u64 sp)
 static __always_inline struct call *find_pending(struct calling_thread *thread, __u32 probe,
 						 __u64 sp)
 {
-	drop_abandoned_calls(thread, sp);
+	if (pending_at(thread, thread->depth - 1)->sp < sp)
+		drop_abandoned_calls(thread, sp);
 
 	struct pending_call *top = pending_at(thread, thread->depth - 1);
 
@@ -543,10 +529,9 @@ static __always_inline struct call *enter(struct calling_thread *thread, union p
 					  struct pt_regs *regs)
 {
 	const struct probe *probe = probe_of(cookie.probe);
-	struct arguments arguments = { { register_arguments(regs) }, regs->sp };
 
 	/* Through overlayfs, one file can have been taken for two and probed twice. */
-	if (thread->depth && find_pending(thread, cookie.probe, arguments.sp))
+	if (thread->depth && find_pending(thread, cookie.probe, regs->sp))
 		return NULL;
 	if (thread->depth >= MAX_CALL_DEPTH) {
 		count_lost_event();
@@ -556,15 +541,22 @@ static __always_inline struct call *enter(struct calling_thread *thread, union p
 	struct pending_call *pending = pending_at(thread, thread->depth);
 	struct call *call = &pending->call;
 
-	pending->sp = arguments.sp;
-	*call = (struct call){ .start_ns = bpf_ktime_get_ns(),
-			       .probe = cookie.probe,
-			       .hash_offset = cookie.hash_offset };
+	pending->sp = regs->sp;
+	/* Its fields are looked at only if the probe has them. */
+	call->start_ns = bpf_ktime_get_ns();
+	call->duration_ns = call->subject = call->sequence = call->bytes = call->result = 0;
+	call->probe = cookie.probe;
+	call->flags = 0;
+	call->hash_offset = cookie.hash_offset;
 	if (thread->depth)
 		settle_layers(thread, call);
 	if (probe->has_fields) {
+		struct arguments arguments = { { register_arguments(regs) }, regs->sp };
+
 		read_fields(&arguments, probe, call);
-		find_subject(thread, call);
+		if (has_subjects(probe->kind) || probe->kind == CALL_OPERATOR ||
+		    probe->kind == CALL_SPLIT)
+			find_subject(thread, call);
 	}
 	if (cookie.role == ROLE_ENTRY) {
 		thread->depth++;
@@ -607,11 +599,18 @@ int on_probe(struct pt_regs *regs)
 	    (cookie.role != ROLE_RETURN && cookie.generation != (__u8)control.generation))
 		return 0;
 
-	__u64 cost_start_ns = cost_begin();
 	struct calling_thread *thread = find_thread(current_task());
 
 	if (!thread)
 		return 0;
+
+	__u64 cost_start_ns = 0;
+
+	/* As cost_begin(), but without its look-up and its division. */
+	if (!thread->untimed_runs--) {
+		thread->untimed_runs = COST_SAMPLING - 1;
+		cost_start_ns = bpf_ktime_get_ns();
+	}
 
 	struct call *call = cookie.role == ROLE_RETURN ? leave(thread, cookie, regs) :
 							 enter(thread, cookie, regs);

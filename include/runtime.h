@@ -9,6 +9,7 @@
 #define MAX_RANGE_DEPTH 32
 #define MAX_TEXT_BYTES 2048
 #define MAX_CODES 32
+#define BUDGET_SHIFT 20
 /* A call this slow always has an event and a stack. */
 #define SLOW_CALL_NS 1000000
 
@@ -184,7 +185,7 @@ struct calling_thread {
 	__u64 ended_ns; /* it died within a call */
 	__u64 paid_ns;
 	__s64 credit_ns; /* what its probes may still cost */
-	__u32 depth, range_depth;
+	__u32 depth, range_depth, untimed_runs;
 	struct pending_call {
 		__u64 sp;
 		struct call call;
@@ -235,7 +236,7 @@ struct capture_record {
 /* The program's variables, which user space maps. */
 struct runtime_control {
 	__u32 recording, generation;
-	__u32 budget_ppm; /* of a thread's time; 0: no limit */
+	__u32 budget_share; /* of a thread's time, shifted by BUDGET_SHIFT; 0: no limit */
 	__u32 trigger;
 	__u64 trigger_text;
 	__s64 open_captures;

@@ -100,7 +100,8 @@ def test_past_the_budget_events_are_thinned_and_counts_stay_exact():
 
 
 def test_a_call_that_never_returns_is_on_the_timeline_and_its_stack_is_whole(spawn):
-    command = job("\ndef step(): lib.cuStreamSynchronize(P(int(sys.argv[1])))\nstep()", cuda_driver())
+    command = job("\ndef step(): lib.cuStreamSynchronize(P(int(sys.argv[1])))\nstep()",
+                  cuda_driver())
     profile("-t=cuda", "sh", "-c", 'timeout -s KILL 2 "$@"; true', "sh", *command, 10**9)
     (event,) = events("cuStreamSynchronize")
     assert event["args"]["unfinished"] == 1 and event["dur"] > 100_000

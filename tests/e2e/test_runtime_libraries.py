@@ -20,7 +20,8 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 4]
 @pytest.mark.full
 def test_real_cudart_nccl_and_cublas_are_counted_exactly():
     program = workload("real_cuda.cpp", *CUDA_FLAGS, "-lcudart", "-lnccl", "-lcublas", "-lcublasLt")
-    code = run("gdb", "-batch", "-ex", "disassemble ncclCommUserRank", CUDA / "lib/libnccl.so").stdout
+    code = run("gdb", "-batch", "-ex", "disassemble ncclCommUserRank",
+               CUDA / "lib/libnccl.so").stdout
     (rank_offset,) = set(re.findall(r"mov +(0x\w{4,})\(%r(?!ip)\w+\),%e", code))
     result = xsys("profile", "-o", "report", program, rank_offset,
                   env={**os.environ, "CUDA_VISIBLE_DEVICES": ""})
@@ -150,7 +151,7 @@ def test_cuda_driver(without):
     wait = api["cuStreamSynchronize"]
     assert 30e6 <= wait["min_ns"] == wait["p50_ns"] == wait["max_ns"] == wait["host_time_ns"]
     (memory,) = tables["device_allocations"]
-    assert (memory["allocations"], memory["peak_bytes"], memory["live_bytes"]) == (51, 1 << 33, 1000)
+    assert [memory[c] for c in ("allocations", "peak_bytes", "live_bytes")] == [51, 1 << 33, 1000]
     assert tables["device_allocation_stacks"][0]["allocated_from"].startswith("leak (")
 
 

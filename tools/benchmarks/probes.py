@@ -10,12 +10,13 @@ from .measure import (XSYS, Word, background, compile_workload, figure, measure,
 
 PROFILE: list[Word] = [XSYS, "profile", "-r=os", "--force", "-o", "report"]
 COPY = "cuMemcpyHtoD_v2"
-ROUNDS = 5
+WAIT = "cuStreamSynchronize"
+ROUNDS = 3
 MANY = 200
 # What xsys keeps of such a call: its count, bytes, time and histogram, by process.
 BPFTRACE = """
-uprobe:LIB:COPY { @start[tid] = nsecs; @bytes[pid] = sum(arg2); }
-uretprobe:LIB:COPY /@start[tid]/ {
+uprobe:LIB:FUNCTION { @start[tid] = nsecs; @bytes[pid] = sum(arg2); }
+uretprobe:LIB:FUNCTION /@start[tid]/ {
     $ns = nsecs - @start[tid]; @time[pid] = stats($ns); @latency[pid] = hist($ns);
     delete(@start[tid]);
 }"""
@@ -23,7 +24,7 @@ uretprobe:LIB:COPY /@start[tid]/ {
 
 def make_library() -> Path:
     """Its functions begin with a push, as real ones mostly do; that trap is the cheapest."""
-    names = [COPY, "cuLaunchKernel", *(f"f{i}" for i in range(MANY))]
+    names = [COPY, WAIT, *(f"f{i}" for i in range(MANY))]
     Path("library.c").write_text("".join(f"int {name}(void) {{ return 0; }}\n" for name in names))
     measure("gcc", "-O0", "-fcf-protection=none", "-shared", "-fPIC", "-o", "libcuda.so.1",
             "library.c")
@@ -34,12 +35,12 @@ def call_ns(*command: Word) -> float:
     return float(re.findall(r"(\d+) ns a call", measure(*command).stdout)[0])
 
 
-def counted_call(library: Path, caller: Path) -> None:
+def counted_call(library: Path, caller: Path, function: str, title: str) -> None:
     """Each figure is that of the fastest batch, which for xsys lies past the budget."""
-    calls: list[Word] = [caller, library, COPY, 300_000]
+    calls: list[Word] = [caller, library, function, 200_000]
     empty_probes = compile_workload("empty_probes.cpp", compiler="g++")
-    (address,) = re.findall(rf"(\w+) T {COPY}", measure("nm", "-D", library).stdout)
-    script = BPFTRACE.replace("LIB", str(library)).replace("COPY", COPY)
+    (address,) = re.findall(rf"(\w+) T {function}\b", measure("nm", "-D", library).stdout)
+    script = BPFTRACE.replace("LIB", str(library)).replace("FUNCTION", function)
     ours, empty, bpftrace = [], [], []
     for _ in range(ROUNDS):
         ours.append(call_ns(*PROFILE, f"--runtime-lib={library}", *calls))
@@ -47,14 +48,14 @@ def counted_call(library: Path, caller: Path) -> None:
             assert holder.stdout and holder.stdout.readline() == "ready\n"
             empty.append(call_ns(*calls))
         bpftrace.append(call_ns("bpftrace", "-e", script, "-c", " ".join(map(str, calls))))
-    assert stats("report.xsysrep")["api"][0]["calls"] == 300_000
-    figure("A counted call", min(ours), "ns", peer=("empty probe pair", min(empty)), at_most=1.25)
-    figure("A counted call", min(ours), "ns", peer=("bpftrace", min(bpftrace)), at_most=1)
+    assert stats("report.xsysrep")["api"][0]["calls"] == 200_000
+    figure(title, min(ours), "ns", peer=("empty probe pair", min(empty)), at_most=1.25)
+    figure(title, min(ours), "ns", peer=("bpftrace", min(bpftrace)), at_most=1)
 
 
 def stream(library: Path, caller: Path, function: str, title: str) -> None:
     output = measure(*PROFILE, f"--runtime-lib={library}", "--probe-budget=none", caller, library,
-                     function, 505_000, 101_000).stdout
+                     function, 525_000, 105_000).stdout
     (health,) = stats("report.xsysrep")["health"]
     figure(f"{title}: rate", float(re.findall(r"(\d+) a second", output)[0]), "calls/s",
            at_least=100_000)
@@ -64,7 +65,8 @@ def stream(library: Path, caller: Path, function: str, title: str) -> None:
 
 def run() -> None:
     library, caller = make_library(), compile_workload("hot_calls.c")
-    counted_call(library, caller)
+    counted_call(library, caller, WAIT, "A counted call")
+    counted_call(library, caller, COPY, "A counted copy, also by direction")
     stream(library, caller, COPY, "Streamed copies")
 
     bare = median_run(*PROFILE, "true").wall_s
@@ -74,6 +76,6 @@ def run() -> None:
 
     default: list[Word] = [XSYS, "profile", "--force", "-o", "report"]
     extra = [measure(*default, "true").cpu_s - measure(*default, "-t=none", "true").cpu_s
-             for _ in range(2 * ROUNDS)]
+             for _ in range(9)]
     figure("CPU that the default -t adds without a runtime", 1e3 * statistics.median(extra), "ms",
            at_most=20)

@@ -418,6 +418,7 @@ static void prepare_command(struct runtime *runtime)
 int runtime_files_open(struct runtime *runtime)
 {
 	struct session *session = runtime->session;
+	struct intern paths = {};
 
 	if (session->stacks) {
 		runtime->spaces = session->stacks->spaces;
@@ -433,7 +434,10 @@ int runtime_files_open(struct runtime *runtime)
 		attach_beforehand(runtime, *path, true);
 	vec_foreach(probe, &session->settings->probes)
 		if (*probe->library == '/')
-			attach_beforehand(runtime, probe->library, false);
+			intern_string(&paths, probe->library);
+	vec_foreach(path, &paths.entries)
+		attach_beforehand(runtime, path->data, false);
+	intern_free(&paths);
 	if (runtime->newborn_pid)
 		prepare_command(runtime);
 	spaces_each(runtime->spaces, look_at_space, runtime);

@@ -108,7 +108,8 @@ static int load(struct runtime *runtime)
 	if (!bpf->links.on_thread_exit)
 		return -errno;
 	runtime->control = &bpf->bss->control;
-	runtime->control->budget_ppm = settings->probe_budget_ppm;
+	runtime->control->budget_share =
+		((uint64_t)settings->probe_budget_ppm << BUDGET_SHIFT) / 1000000;
 	runtime->control->trigger = settings->capture.range ? CAPTURE_NAMED_RANGE :
 				    settings->capture.types ? CAPTURE_PROFILER_API :
 							      CAPTURE_ALWAYS;

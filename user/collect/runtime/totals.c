@@ -228,7 +228,8 @@ static void detach(struct runtime *runtime, const struct reading *reading, uint3
 /* In each process that is over the budget, detach the dearest function that may go. */
 static void detach_hot_probes(struct runtime *runtime, const struct reading *reading)
 {
-	uint64_t allowed_ns = reading->interval_ns / 1000000 * runtime->control->budget_ppm;
+	uint64_t allowed_ns =
+		reading->interval_ns / 1000000 * runtime->session->settings->probe_budget_ppm;
 	struct map spent = {};
 	bool changed = false;
 
@@ -271,12 +272,12 @@ static void hold_to_budget(struct runtime *runtime, const struct reading *readin
 			     "over the budget of %g%%, so some calls have no stack or no event; "
 			     "all are still "
 			     "counted, and --probe-budget allows more",
-			     runtime->control->budget_ppm / 1e4);
+			     runtime->session->settings->probe_budget_ppm / 1e4);
 		runtime->warned_of_budget = true;
 	}
 	runtime->trap_cost_ns %= NS_PER_US;
 	runtime->thinned = 0;
-	if (session->settings->detach_hot_probes && runtime->control->budget_ppm &&
+	if (session->settings->detach_hot_probes && runtime->session->settings->probe_budget_ppm &&
 	    !session->stopping && reading->interval_ns >= MIN_JUDGED_NS)
 		detach_hot_probes(runtime, reading);
 }

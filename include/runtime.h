@@ -112,6 +112,7 @@ struct probe {
 	__u8 kind, flags;
 	__u8 family; /* of calls within calls of one family, only one counts; 0: none */
 	__u8 has_fields;
+	__u32 is_detached;
 	__u32 trap_ns; /* what the kernel's part of a call costs */
 	__u32 fields[NR_FIELDS]; /* ARGUMENT()s, or 0 */
 	__u8 codes[MAX_CODES]; /* by FIELD_TYPE, a size; by FIELD_DIRECTION, a direction */

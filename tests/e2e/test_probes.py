@@ -11,6 +11,7 @@ import pytest
 
 from harness import XSYS, only_error, read_line, run, stats, wait_until, workload, xsys
 from runtime_doubles import by, cuda_driver, environment, events, job, profile
+from watching import Watch
 
 COPY = "cuMemcpyHtoD_v2"
 
@@ -97,6 +98,26 @@ def test_past_the_budget_events_are_thinned_and_counts_stay_exact():
     assert health["probe_trap_cpu_s"] > 0.01
     assert 40_000 / 251 < len(events("cuLaunchKernel")) < 20_000
     assert result.stderr.count("over the budget of 2%") == 1
+
+
+def test_watch_detaches_a_hot_probe_but_no_wait(spawn):
+    target = spawn(*job("""
+import select
+print("ready", flush=True); input()
+while not select.select([0], [], [], 0)[0]:
+    for _ in range(100): lib.cuMemcpyHtoD_v2(None, None, L(1)); lib.cuStreamSynchronize(None)
+for _ in range(7): lib.cuCtxSynchronize_v2(None); lib.cuMemcpyHtoD_v2(None, None, L(1 << 40))
+""", cuda_driver()))
+    assert read_line(target.stdout) == "ready"
+    watch = Watch(spawn, "-r=os", "-t=cuda", "--probe-budget=0.1", f"--pid={target.pid}")
+    print(file=target.stdin, flush=True)
+    watch.expect(rf"detached from {COPY} at \d")
+    target.communicate("\n", timeout=60)
+    assert watch.process.wait(timeout=60) == 0
+    api = by(stats(watch.directory)["api"], "function", "calls", "bytes")
+    assert api["cuCtxSynchronize_v2"] == (7, 0) and api[COPY][1] < 1 << 40
+    assert api["cuStreamSynchronize"][0] % 100 == 0
+    assert watch.log.count("detached from") == 1
 
 
 def test_a_call_that_never_returns_is_on_the_timeline_and_its_stack_is_whole(spawn):

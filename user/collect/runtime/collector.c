@@ -122,7 +122,7 @@ static bool visit_thread(struct runtime *runtime, const void *key, const void *v
 	const struct calling_thread *thread = value;
 
 	for (size_t i = 0; i < MIN(thread->depth, MAX_CALL_DEPTH) && !thread->ended_ns; i++)
-		if (!(thread->pending[i].call.flags & CALL_IS_SHADOWED))
+		if (runtime_call_counts(runtime, &thread->pending[i].call))
 			visit_call(runtime, visit, &thread->identity, &thread->pending[i].call);
 	return false;
 }

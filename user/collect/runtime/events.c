@@ -165,7 +165,7 @@ static bool record_thread(struct runtime *runtime, const void *key, const void *
 	for (size_t i = 0; i < MIN(thread->depth, MAX_CALL_DEPTH); i++) {
 		struct call call = thread->pending[i].call;
 
-		if (call.flags & CALL_IS_SHADOWED)
+		if (!runtime_call_counts(runtime, &call))
 			continue;
 		call.flags = CALL_IS_UNFINISHED;
 		call.fields[FIELD_MADE] = 0;

@@ -221,8 +221,7 @@ static void link_file(struct runtime *runtime, const struct runtime_file *file,
 							file->sites.hash_offset } };
 
 			if (index < 0 || (site->is_timed && with_returns) != timed ||
-			    runtime_function_at(runtime, index)->is_detached ||
-			    job->count == MAX_PROBES)
+			    runtime->control->probes[index].is_detached || job->count == MAX_PROBES)
 				continue;
 			job->offsets[job->count] = site->offset;
 			job->cookies[job->count++] = cookie.word;

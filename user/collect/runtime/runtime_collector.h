@@ -16,7 +16,6 @@ struct probed_function {
 	const struct runtime_library *library;
 	const struct runtime_function *function;
 	char *symbol;
-	bool is_detached;
 };
 
 struct runtime {
@@ -70,6 +69,13 @@ static inline const struct probed_function *runtime_function_at(const struct run
 								uint32_t index)
 {
 	return &runtime->functions.items[index];
+}
+
+/* Whether a call that a thread has entered is one to tell of. */
+static inline bool runtime_call_counts(const struct runtime *runtime, const struct call *call)
+{
+	return !(call->flags & CALL_IS_SHADOWED) &&
+	       !runtime->control->probes[call->probe].is_detached;
 }
 
 static inline const char *runtime_api_name(const struct probed_function *function)

@@ -211,7 +211,7 @@ static void detach(struct runtime *runtime, const struct reading *reading, uint3
 	char time[32];
 
 	for (size_t i = 0; i < runtime->functions.len; i++)
-		runtime->functions.items[i].is_detached |= detachable_group(runtime, i) == group;
+		runtime->control->probes[i].is_detached |= detachable_group(runtime, i) == group;
 	clock_format(clock_wall_ns(), "%F %T", time, sizeof(time));
 	session_warn(session, "probes",
 		     "detached from %s%s at %s, so its later calls are not counted: probes took "
@@ -245,8 +245,7 @@ static void detach_hot_probes(struct runtime *runtime, const struct reading *rea
 			if (cost->key >> 32 == process->key && cost->value > dearest.value &&
 			    detachable_group(runtime, (uint32_t)cost->key))
 				dearest = *cost;
-		if (!dearest.key ||
-		    runtime_function_at(runtime, (uint32_t)dearest.key)->is_detached)
+		if (!dearest.key || runtime->control->probes[(uint32_t)dearest.key].is_detached)
 			continue;
 		detach(runtime, reading, process->key, (uint32_t)dearest.key,
 		       100.0 * (double)process->value / (double)reading->interval_ns);

@@ -9,6 +9,9 @@
 
 #define MAX_ENVIRONMENT_BYTES (4 << 20)
 #define MAX_ANCESTORS 32
+/* In the middle of an exec the environment reads as empty. The waits for another look double. */
+#define FIRST_RETRY_NS NS_PER_MS
+#define MAX_RETRIES 12
 /* Records of a process can arrive for a while after its end. */
 #define LINGER_NS (3 * NS_PER_S)
 
@@ -22,6 +25,8 @@ struct entry {
 	bool is_ancestor; /* known from /proc alone, so without a birth */
 	bool seen; /* since the last expiry */
 	uint64_t seen_ns;
+	uint64_t retry_ns; /* when to read its environment again, or 0 */
+	uint32_t retries;
 };
 
 struct processes {
@@ -96,7 +101,11 @@ static bool read_environment(const struct processes *processes, struct entry *en
 	AUTO_BUFFER struct buffer block = {};
 
 	deadline_ns = MIN(deadline_ns, processes->deadline_ns ?: UINT64_MAX);
-	if (proc_read(tid, "environ", MAX_ENVIRONMENT_BYTES, deadline_ns, &block) || !block.len)
+	if (proc_read(tid, "environ", MAX_ENVIRONMENT_BYTES, deadline_ns, &block))
+		return false;
+	if (!block.len && entry->retries < MAX_RETRIES)
+		entry->retry_ns = clock_now_ns() + (FIRST_RETRY_NS << entry->retries++);
+	if (!block.len)
 		return false;
 	environment_parse(block.data, block.len, &entry->environment);
 	return true;
@@ -222,8 +231,9 @@ const struct process *processes_get(struct processes *processes,
 	if (newer_execs < 0)
 		return &entry->process;
 	snprintf(entry->name, sizeof(entry->name), "%.*s", COMM_BYTES - 1, identity->process_name);
-	if (!newer_execs)
+	if (!newer_execs && (!entry->retry_ns || clock_now_ns() < entry->retry_ns))
 		return &entry->process;
+	entry->retry_ns = 0;
 	entry->execs = identity->execs;
 	entry->process.birth = identity->birth;
 	entry->process.parent_pid = identity->parent_pid;

@@ -59,7 +59,9 @@ static __always_inline void charge(struct task_struct *task, __u32 pid, struct s
 	}
 	if (usage->identity.execs != (__u32)KERNEL_READ(task, self_exec_id))
 		identify(task, pid, &usage->identity);
-	__sync_fetch_and_add(&usage->totals[total], bytes);
+	/* The compiler turns adding a constant 0 into an atomic OR, which came with Linux 5.12. */
+	if (bytes)
+		__sync_fetch_and_add(&usage->totals[total], bytes);
 	if (total == TCP_SENT)
 		note_sender(sk, process);
 }

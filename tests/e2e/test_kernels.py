@@ -2,6 +2,7 @@
 """The paths that older kernels take, forced on this one; and the verifier's headroom."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -48,6 +49,14 @@ def test_probes_read_arguments_and_results(old_kernel):
     api = {row["function"]: row for row in stats(REPORT)["api"]}
     assert [api["ncclReduce"][name] for name in ("calls", "errors", "bytes")] == [20, 3, 20 * 4000]
     assert api["cublasSgemmStridedBatched"]["flop"] == 20 * 2 * (2 * 3 * 5) * 7
+
+
+def test_the_only_atomic_instruction_is_that_of_5_10():
+    """Its verifier refuses the newer atomic instructions even in code that is never reached."""
+    objects = list((ROOT / "build" / "bpf").glob("*.linked.o"))
+    code = run("llvm-objdump", "-d", *objects).stdout
+    atomics = re.findall(r":\t(?:c3|db) .. .. .. (..) ", code)
+    assert set(atomics) == {"00"}
 
 
 @pytest.mark.parametrize("without", ["", OF_5_10], ids=["native", "as_5.10"])

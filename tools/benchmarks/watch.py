@@ -70,7 +70,8 @@ def beside_training() -> None:
 def soak() -> None:
     batch = f"for i in $(seq {SHORT_PROCESSES // ROTATIONS}); do /bin/true; done"
     readings = []
-    with watching("soak", "--rotate=1s", "--max-disk=1M") as (pid, scrape):
+    # With a short timeout it opens the files of long sleepers early, and not in mid-soak.
+    with watching("soak", "--rotate=1s", "--max-disk=1M", "--hang-timeout=10") as (pid, scrape):
         for _ in range(ROTATIONS):
             newest = max(os.listdir("soak"))
             measure("sh", "-c", batch)

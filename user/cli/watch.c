@@ -221,7 +221,7 @@ static int finish_arguments(struct daemon *daemon, const struct cli_operands *op
 	if (watch->settings.window_ns && !watch->settings.signals)
 		return log_fail(-EINVAL, "--window is the time that signals share a dump in; add "
 					 "--on-signal=LIST");
-	settings->detach_hot_probes = true;
+	settings->detach_hot_probes = settings->wakes_rarely = true;
 	if (!settings->interval_is_explicit)
 		settings->interval_ns = DEFAULT_INTERVAL_NS;
 	watch->store.directory = watch->store.directory ?: "xsys_watch";

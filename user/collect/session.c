@@ -112,6 +112,10 @@ int session_use_stacks(struct session *session)
 		return 0;
 
 	struct stacks *stacks = stacks_new(session->report, session->processes, NAME_FUNCTIONS);
+
+	if (session->settings->wakes_rarely)
+		spaces_wake_rarely(stacks->spaces);
+
 	int err = stacks_attach(stacks, &session->programs, session->ring) ?:
 			  spaces_follow(stacks->spaces, session->loop, session->targets);
 
@@ -371,6 +375,7 @@ int session_start(struct session *session, int fd)
 {
 	struct session_private *private = session->private;
 	uint64_t interval_ns = session->settings->interval_ns;
+	uint64_t pulse_ns = PULSE_NS * (session->settings->wakes_rarely ? PULSES_PER_DRAIN : 1);
 
 	log_missing_types(session, LOG_WARNING);
 	facts_record(session);
@@ -401,7 +406,7 @@ int session_start(struct session *session, int fd)
 
 	/* In step, so that by default one wake-up serves both. */
 	loop_timer_set(private->tick, session->start_ns + interval_ns, interval_ns);
-	loop_timer_set(private->pulse, session->start_ns + PULSE_NS, PULSE_NS);
+	loop_timer_set(private->pulse, session->start_ns + pulse_ns, pulse_ns);
 	return release_command(session);
 }
 

@@ -81,6 +81,7 @@ struct collect_settings {
 	uint64_t duration_ns; /* 0: until the targets end */
 	uint64_t interval_ns; /* of counters */
 	bool interval_is_explicit;
+	bool wakes_rarely; /* for a run that is always on, where wake-ups are most of the cost */
 	id_ranges devices; /* empty: the first one */
 	bool all_devices;
 	enum aic_group aic_group;

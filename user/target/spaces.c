@@ -9,6 +9,7 @@
  * an interpreter is known before it runs a line.
  */
 #define BATCH_NS (25 * NS_PER_MS)
+#define RARE_BATCH_NS (250 * NS_PER_MS)
 #define BATCH_AFTER_EXEC_NS (2 * NS_PER_MS)
 #define WAKES_PER_BURST 3 /* enough for a fork and the exec after it */
 #define LOADING_NS (10 * NS_PER_MS)
@@ -22,6 +23,7 @@
 
 struct spaces {
 	struct map by_pid;
+	bool wakes_rarely;
 	VEC(struct space_listener) listeners;
 	uint64_t deadline_ns;
 
@@ -172,12 +174,22 @@ static void drain(struct spaces *spaces)
 	sideband_drain(spaces->sideband, spaces->drained_ns, on_event, spaces);
 }
 
+void spaces_wake_rarely(struct spaces *spaces)
+{
+	spaces->wakes_rarely = true;
+}
+
+static uint64_t batch_ns(const struct spaces *spaces)
+{
+	return spaces->wakes_rarely ? RARE_BATCH_NS : BATCH_NS;
+}
+
 static void pause_batch(struct spaces *spaces)
 {
 	uint64_t now_ns = clock_now_ns();
 	bool is_loading = now_ns - spaces->exec_ns < LOADING_NS;
 
-	loop_timer_set(spaces->pause, now_ns + (is_loading ? BATCH_AFTER_EXEC_NS : BATCH_NS), 0);
+	loop_timer_set(spaces->pause, now_ns + (is_loading ? BATCH_AFTER_EXEC_NS : batch_ns(spaces)), 0);
 }
 
 /* While events keep coming, a timer fetches them; only after a quiet spell does one wake us. */
@@ -186,7 +198,7 @@ static void on_sideband(void *context)
 	struct spaces *spaces = context;
 	uint64_t now_ns = clock_now_ns();
 
-	spaces->wakes = now_ns - spaces->woken_ns < BATCH_NS ? spaces->wakes + 1 : 1;
+	spaces->wakes = now_ns - spaces->woken_ns < batch_ns(spaces) ? spaces->wakes + 1 : 1;
 	spaces->woken_ns = now_ns;
 	drain(spaces);
 	if (spaces->wakes >= WAKES_PER_BURST) {

@@ -17,6 +17,7 @@
 /* One share of the budget is kept for the open file, and one for the next dump. */
 #define SHARES 8
 #define RETRY_NS NS_PER_S
+#define JITTER_NS (100 * NS_PER_MS)
 #define MAX_DEPTH 16
 /* An xsys that was killed lets go of the lock only when its last file has been closed. */
 #define LOCK_WAIT_NS (3 * NS_PER_S)
@@ -297,10 +298,10 @@ static void note_health(struct store *store, int write_error)
 void store_maintain(struct store *store, struct report_writer *report)
 {
 	int write_error = store->fd < 0 ? store->fd : report_error(report);
-	uint64_t age_ns = clock_now_ns() - store->opened_ns;
+	uint64_t age_ns = clock_now_ns() - store->opened_ns + JITTER_NS;
 
 	note_health(store, write_error);
-	if (age_ns < RETRY_NS * 9 / 10)
+	if (age_ns < RETRY_NS)
 		return;
 	store->write_errors += !!write_error;
 	if (write_error || age_ns >= store->rotate_ns ||

@@ -7,12 +7,6 @@ const volatile bool only_wanted;
 
 DEFINE_MAP(wanted, BPF_MAP_TYPE_HASH, 4096, __u32, __u8, BPF_F_NO_PREALLOC);
 
-/* Only kernel code can be holding the lock that such a read would wait for, for ever. */
-static __always_inline bool user_reads_could_deadlock(struct pt_regs *interrupted)
-{
-	return scope.user_reads_take_lock && (__s64)instruction_pointer(interrupted) < 0;
-}
-
 SEC("perf_event")
 int on_clock(void *context)
 {

@@ -5,8 +5,8 @@
 SEC("perf_event")
 int on_clock(void *context)
 {
-	struct task_struct *task = current_task();
-	__u32 pid = target_pid(task);
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 pid = user_reads_could_deadlock(context) ? 0 : target_pid(task);
 	struct scratch *scratch = pid ? stack_begin(task, pid, RING_SCRUTINY) : NULL;
 
 	if (!scratch)

@@ -15,6 +15,12 @@
 #include "stack_native.h"
 #include "stack_python.h"
 
+/* For an interrupt. Only kernel code can be holding the lock that a read would wait for. */
+static __always_inline bool user_reads_could_deadlock(struct pt_regs *interrupted)
+{
+	return scope.user_reads_take_lock && (__s64)instruction_pointer(interrupted) < 0;
+}
+
 /* NULL, and a lost event, if this CPU is in the middle of another. */
 static __always_inline struct scratch *stack_begin(struct task_struct *task, __u32 pid,
 						   enum ring_record type)

@@ -184,6 +184,9 @@ def test_requests_stay_within_bounds(spawn):
     watch.call("DumpStringStacktrace", pid=target.pid)
     os.symlink("../../elsewhere", "out/timeline/link")
     watch.call("DumpStringStacktrace", status=500, pid=target.pid, dump_path="timeline/link")
+    run("truncate", "--size=200M", "out/timeline/large")
+    assert "--max-disk" in watch.call("DumpStringStacktrace", status=403, pid=target.pid)["error"]
+    os.unlink("out/timeline/large")
     assert not os.listdir("elsewhere") and not os.listdir("out/mine")
 
     refusal = watch.call("DumpKernelTrace", status=400, oss_args={"oss_sk": "made-up-key"})

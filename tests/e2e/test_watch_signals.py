@@ -91,3 +91,12 @@ def test_python_frames_of_a_crash():
     (dump,) = (entry.path for entry in os.scandir("out") if entry.is_dir())
     with open(f"{dump}/trigger.txt") as text:
         assert "load_shard (<string>:2)" in text.read()
+
+
+def test_the_whole_host_is_dumped_but_not_for_the_end_of_the_watch(spawn):
+    victim, other = start_ranks(spawn, "plain", "plain")
+    watch = Watch(spawn, "--on-signal=TERM", "-r=memory")
+    victim.terminate()
+    assert {victim.pid, other.pid} < {row["pid"] for row in watch.await_dump()[2]["processes"]}
+    watch.stop()
+    assert len(watch.dumps()) == 1

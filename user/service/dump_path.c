@@ -12,9 +12,8 @@
 #define MAX_PATH_BYTES 512
 
 /* The watch removes its directories when they are old, so it must not take over another's. */
-static bool is_available(const struct store *store, const char *relative)
+static bool is_available(const struct store *store, const char *top)
 {
-	AUTO_FREE char *top = xstrndup(relative, strcspn(relative, "/"));
 	AUTO_FREE char *mark = xasprintf("%s/" STORE_MARK, top);
 	struct stat status;
 
@@ -44,8 +43,14 @@ const char *dump_path_check(const struct store *store, const char *asked, const 
 		if (*at == '.' || ++components > MAX_COMPONENTS ||
 		    strlen(relative) > MAX_PATH_BYTES)
 			return NULL;
+
+	AUTO_FREE char *top = xstrndup(relative, strcspn(relative, "/"));
+
 	*refusal = "it exists, and the watch did not make it; give a new name";
-	return is_available(store, relative) ? relative : NULL;
+	if (!is_available(store, top))
+		return NULL;
+	*refusal = "it holds an eighth of --max-disk; give a new name";
+	return store_is_too_large(store, top) ? NULL : relative;
 }
 
 static int enter(const char *name)

@@ -7,6 +7,7 @@
 #include "base/intern.h"
 #include "base/log.h"
 #include "base/quota.h"
+#include "base/supervisor.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "collect/stacks.h"
@@ -110,6 +111,9 @@ static void on_sent(void *context, const void *data, size_t size)
 				    { "address", address.text } };
 	struct hit hit = { *record, *thread.process };
 
+	/* Or the TERM that ends a watch of the whole host would dump it. */
+	if (record->receiver.pid == (uint32_t)supervisor_pid())
+		return;
 	report_write_event(session->report,
 			   &(struct event){ record->time_ns, 0, &thread, NULL, "signal", name.text,
 					    args, 3 + record->is_fault },

@@ -35,7 +35,7 @@ struct tracked {
 	struct place place;
 	uint64_t inside_since_ns,
 		inside_ns; /* first and last seen at @place; 0: it is in no call */
-	uint64_t scrutiny_since_ns;
+	uint64_t scrutiny_since_ns, stopped_ns;
 	uint64_t call_look, call_since_ns; /* of the last probed wait that a look found it in */
 	char call[MAX_CALL_BYTES];
 	int clock_fd;
@@ -176,7 +176,9 @@ static bool update(struct stalls *stalls, struct tracked *thread,
 
 		thread->blocked_since_ns = sleeps ? now_ns - blocked_ns : 0;
 		/* Whoever stopped a thread knows that it does not move. */
-		if (thread->never_polls || (!sleeps && record->state != 'R' && !record->on_cpu))
+		if (!sleeps && record->state != 'R' && !record->on_cpu)
+			thread->stopped_ns = now_ns;
+		if (thread->never_polls || thread->stopped_ns == now_ns)
 			note_progress(stalls, thread, thread->blocked_since_ns ?: now_ns);
 		thread->sleep_is_read = thread->never_polls = thread->awaits_mutex = false;
 	}
@@ -301,11 +303,10 @@ static void judge(struct stalls *stalls, const struct thread_record *record)
 {
 	struct tracked *thread = track(stalls, record->identity.tid, record->identity.birth);
 	struct stall stall = { record->identity, .since_ns = thread->blocked_since_ns };
+	uint64_t call_since_ns = MAX(thread->call_since_ns, thread->stopped_ns);
+	bool is_probed = thread->call_look == stalls->looks;
 
-	bool is_probed = thread->call_look == stalls->looks && record->state != 'T' &&
-			 record->state != 't';
-
-	if (is_probed && has_lasted(stalls, thread->call_since_ns, stalls->timeout_ns)) {
+	if (is_probed && has_lasted(stalls, call_since_ns, stalls->timeout_ns)) {
 		stall.since_ns = thread->call_since_ns;
 		memcpy(stall.call, thread->call, sizeof(stall.call));
 	} else if (!is_probed && stays_in_call(stalls, thread, record->identity.tid)) {

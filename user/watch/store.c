@@ -144,6 +144,11 @@ void store_prune(struct store *store)
 	store->closed_bytes = bytes[0] + bytes[1];
 }
 
+bool store_is_too_large(const struct store *store, const char *name)
+{
+	return walk(store->directory_fd, name, false, 0) > store->max_bytes / SHARES;
+}
+
 static char *new_name(void)
 {
 	return xasprintf("%s_watch_%s" REPORT_SUFFIX, program_name(),

@@ -35,6 +35,8 @@ void store_close(struct store *store);
 void store_maintain(struct store *store, struct report_writer *report);
 /* Count anew, and remove the oldest until the rest fits. */
 void store_prune(struct store *store);
+/* Whether the entry @name has outgrown the room that the budget keeps for one dump. */
+bool store_is_too_large(const struct store *store, const char *name);
 
 /* Make @directory the watch's own. Logs its failure. */
 int store_mark(const char *directory);

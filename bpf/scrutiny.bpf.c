@@ -5,7 +5,7 @@
 SEC("perf_event")
 int on_clock(void *context)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	__u32 pid = user_reads_could_deadlock(context) ? 0 : target_pid(task);
 	struct scratch *scratch = pid ? stack_begin(task, pid, RING_SCRUTINY) : NULL;
 

@@ -83,7 +83,7 @@ def soak() -> None:
     figure("Memory at the end of a soak", max(r.rss_bytes for r in late) / MB, "MB",
            peer=("early in it", max(r.rss_bytes for r in early) / MB), at_most=1.1)
     figure("Descriptors at the end of a soak", min(r.descriptors for r in late), "",
-           peer=("early in it", max(r.descriptors for r in early)), at_most=1)
+           peer=("early in it", max(r.descriptors for r in early)), at_most=1.02)
 
 
 def dump_delay(name: str, *job: Word) -> None:

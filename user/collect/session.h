@@ -19,7 +19,7 @@ struct session {
 	struct processes *processes;
 	struct targets *targets; /* NULL: every process in view */
 	struct stacks *stacks; /* NULL before session_use_stacks() */
-	struct census *census; /* NULL before sleepers_visit() */
+	struct census *census; /* NULL before sleepers_prepare() */
 	struct runtime *runtime; /* for collect/runtime_calls.h; may be NULL */
 	struct launch launch;
 	uint32_t types; /* those being collected */

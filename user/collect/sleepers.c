@@ -30,18 +30,22 @@ static void visit_process(struct stacks *stacks, const struct thread_record *con
 	reading_free(&reading);
 }
 
+int sleepers_prepare(struct session *session)
+{
+	if (session->census)
+		return 0;
+	session->census = xcalloc(1, sizeof(*session->census));
+	return census_open(session->census, &session->programs);
+}
+
 void sleepers_visit(struct session *session, const struct sleeper_visitor *visitor)
 {
 	VEC(const struct thread_record *) wanted = {};
 	const struct thread_record *threads;
 	size_t count = 0;
-	int err = 0;
+	int err = sleepers_prepare(session) ?:
+			  census_take(session->census, visitor->with_stack, &threads, &count);
 
-	if (!session->census) {
-		session->census = xcalloc(1, sizeof(*session->census));
-		err = census_open(session->census, &session->programs);
-	}
-	err = err ?: census_take(session->census, visitor->with_stack, &threads, &count);
 	if (err)
 		session_warn(session, "waits", "those still under way are missing: %s",
 			     strerror(-err));

@@ -12,6 +12,8 @@ struct sleeper_visitor {
 	void (*with_stack)(void *context, const struct thread_record *thread, uint32_t stack);
 };
 
+/* Set up session->census, unless that has been done. */
+int sleepers_prepare(struct session *session);
 /* Warns if it cannot. */
 void sleepers_visit(struct session *session, const struct sleeper_visitor *visitor);
 

@@ -189,7 +189,8 @@ static void pause_batch(struct spaces *spaces)
 	uint64_t now_ns = clock_now_ns();
 	bool is_loading = now_ns - spaces->exec_ns < LOADING_NS;
 
-	loop_timer_set(spaces->pause, now_ns + (is_loading ? BATCH_AFTER_EXEC_NS : batch_ns(spaces)), 0);
+	loop_timer_set(spaces->pause,
+		       now_ns + (is_loading ? BATCH_AFTER_EXEC_NS : batch_ns(spaces)), 0);
 }
 
 /* While events keep coming, a timer fetches them; only after a quiet spell does one wake us. */

@@ -11,6 +11,7 @@
 #include "collect/dump/census.h"
 #include "collect/dump/waits.h"
 #include "collect/runtime_calls.h"
+#include "collect/sleepers.h"
 #include "kernel/perf.h"
 #include "scrutiny.skel.h"
 #include "watch/places.h"
@@ -48,7 +49,6 @@ struct stalls {
 	loop_callback *on_survey;
 	void *context;
 
-	struct census census;
 	struct wait_reader waits;
 	struct places places;
 	struct scrutiny_bpf *bpf;
@@ -374,7 +374,7 @@ static void look(void *context)
 	ring_drain(stalls->session->ring);
 
 	uint64_t start_cpu_ns = clock_cpu_ns();
-	int err = census_take(&stalls->census, false, &records, &count);
+	int err = census_take(stalls->session->census, false, &records, &count);
 	uint64_t pause_ns = MAX(USUAL_PAUSE_NS, (clock_cpu_ns() - start_cpu_ns) * LOOK_COST_RATIO);
 
 	stalls->now_ns = clock_now_ns();
@@ -411,7 +411,7 @@ static int load(struct stalls *stalls)
 		return -errno;
 	return programs_load(&session->programs, stalls->bpf->skeleton) ?:
 		       session_use_stacks(session)			?:
-		       census_open(&stalls->census, &session->programs) ?:
+		       sleepers_prepare(session)			?:
 		       session->types & TYPE_BIT(COLLECT_CPU)		? 0 :
 									  sample_all_cpus(stalls);
 }
@@ -455,7 +455,6 @@ void stalls_close(struct stalls *stalls)
 	map_free_all(&stalls->threads);
 	fd_list_close(&stalls->cpu_clocks);
 	scrutiny_bpf__destroy(stalls->bpf);
-	census_close(&stalls->census);
 	wait_reader_free(&stalls->waits);
 	places_free(&stalls->places);
 	vec_free(&stalls->survey.stalls);

@@ -134,7 +134,7 @@ static __always_inline __u32 target_pid(struct task_struct *task)
 {
 	__u32 pid = task_pid(task);
 
-	if (!pid || pid == scope.self_pid)
+	if (!pid || pid == scope.self_pid || pid == scope.supervisor_pid)
 		return 0;
 	return scope.all_processes || bpf_map_lookup_elem(&shared_targets, &pid) ? pid : 0;
 }

@@ -14,7 +14,7 @@
 struct scope {
 	__u64 pid_namespace; /* the kernel's address of ours; 0 for the initial one */
 	__u32 level; /* how deeply ours is nested */
-	__u32 self_pid;
+	__u32 self_pid, supervisor_pid;
 	__u32 all_processes; /* else only those in shared_targets */
 	__u32 user_reads_take_lock; /* see kernel_reads_user_memory_safely_in_interrupts() */
 	/* From a kernel stack to its user registers; 0 where kernel_has_task_helpers(). */

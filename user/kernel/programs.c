@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/supervisor.h"
 #include "kernel/btf.h"
 #include "kernel/requirements.h"
 #include "namespace.skel.h"
@@ -73,7 +74,9 @@ static int complete_scope(struct programs *programs)
 int programs_init(struct programs *programs, bool all_processes, uint32_t ring_bytes)
 {
 	*programs = (struct programs){
-		.scope = { .self_pid = getpid(), .all_processes = all_processes },
+		.scope = { .self_pid = getpid(),
+			   .supervisor_pid = supervisor_pid(),
+			   .all_processes = all_processes },
 		.ring_bytes = ring_bytes,
 	};
 	programs_route_log();

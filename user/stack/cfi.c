@@ -62,6 +62,11 @@ void cfi_open(struct cfi *cfi, const struct elf_file *file)
 {
 	*cfi = (struct cfi){ .file = file, .eh_frame = dwarf_getcfi_elf(file->elf) };
 	find_starts(cfi);
+
+	AUTO_FREE Dwarf_Frame *frame = NULL;
+
+	if (!cfi->eh_frame || dwarf_cfi_addrframe(cfi->eh_frame, file->header.e_entry, &frame))
+		cfi->bare_entry = file->header.e_entry;
 	find_signal_return(cfi);
 }
 
@@ -263,7 +268,7 @@ static enum rule_kind kind_without_fde(const struct cfi *cfi, uint64_t address, 
 		enum rule_kind kind;
 	} routines[] = {
 		{ cfi->signal_return, SIGNAL_RETURN_LEAD_BYTES + SIGNAL_RETURN_BYTES, RULE_SIGNAL },
-		{ cfi->file->header.e_entry, ENTRY_ROUTINE_BYTES, RULE_ROOT },
+		{ cfi->bare_entry, ENTRY_ROUTINE_BYTES, RULE_ROOT },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(routines); i++) {

@@ -36,6 +36,7 @@ struct cfi {
 	Dwarf *dwarf;
 	const struct elf_file *file;
 	bool tried_debug_frame;
+	uint64_t bare_entry; /* the entry point, if it has no FDE to say that it is a root */
 	/* The sorted starts of functions in .eh_frame_hdr. */
 	const uint8_t *starts;
 	size_t nr_starts;

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import CONDA, WORKLOADS, folded, read_line, wait_until, workload
+from harness import CONDA, WORKLOADS, folded, read_line, wait_until, workload, xsys
 from jobs import LOCAL_MPI, rank_environment, ring
 from watching import Watch
 
@@ -37,6 +37,7 @@ def test_a_job_that_lives_in_collectives_alarms_only_when_it_stays(spawn, mode, 
     (stalled,) = trigger["stalled_threads"]
     assert (stalled["pid"], stalled["rank"], stalled["call"]) == (rank.pid, 0, "MPI_Allreduce")
     assert rank.pid in [process["pid"] for process in stacks["processes"]] and idle.poll() is None
+    assert not xsys("stats", dump).stderr
     if types == "cpu":
         assert folded(dump / "profile.xsysrep", f"--to=@{start:.3f}", f"--pid={rank.pid}")
 

@@ -80,6 +80,7 @@ def test_signals_in_a_window_share_a_dump(spawn):
     ranks[0].send_signal(signal.SIGUSR1)
     assert len(watch.await_dump(2)[1]["signals"]) == 1
     watch.stop()
+    assert not xsys("stats", "out").stderr
     assert len(watch.dumps()) == 2 and [rank.poll() for rank in ranks] == [None, None]
 
 

@@ -16,7 +16,7 @@ static json_t *cut(void *context)
 	AUTO(memory_report_close) struct memory_report copy = MEMORY_REPORT_INIT;
 
 	if (memory_report_create(&copy) ||
-	    store_copy_since(store->path, trace->start_wall_ns, copy.fd) ||
+	    store_copy_since(store, trace->watch->session.report, trace->start_wall_ns, copy.fd) ||
 	    dump_path_enter(store, trace->directory))
 		return NULL;
 
@@ -65,7 +65,7 @@ static void try_cut(void *context)
 				     clock_now_ns() < trace->start_ns + LONGEST_WAIT_NS;
 	trace->is_cutting = true;
 	if (!session->stopping)
-		report_flush(session->report);
+		report_finish(session->report);
 	errands_start(&trace->watch->errands, cut, on_cut, trace);
 }
 

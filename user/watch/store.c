@@ -323,15 +323,18 @@ int store_mark(const char *directory)
 }
 
 /* With @fd < 0, only find the first segment that reaches @since_ns. */
-static int copy_segments(int in, const char *name, uint64_t since_ns, uint32_t *first, int fd)
+static int copy_segments(int in, const char *name, uint64_t since_ns, uint64_t max_bytes,
+			 uint32_t *first, int fd)
 {
+	uint64_t bytes = sizeof(struct report_header);
 	AUTO(chunk_scanner_deinit) struct chunk_scanner scanner = {};
 	struct chunk chunk;
 	int err = 0;
 
 	if (lseek(in, 0, SEEK_SET) || chunk_scanner_init(&scanner, in, name))
 		return 0;
-	while (!err && chunk_scanner_next(&scanner, &chunk) > 0) {
+	while (!err && bytes < max_bytes && chunk_scanner_next(&scanner, &chunk) > 0) {
+		bytes += sizeof(chunk.header) + chunk.header.packed_bytes;
 		if (chunk.header.end_ns >= since_ns)
 			*first = MIN(*first, chunk.header.segment);
 		if (fd >= 0 && chunk.header.segment >= *first)
@@ -340,25 +343,28 @@ static int copy_segments(int in, const char *name, uint64_t since_ns, uint32_t *
 	return err;
 }
 
-int store_copy_since(const char *directory, uint64_t since_ns, int fd)
+int store_copy_since(const struct store *store, const struct report_writer *report,
+		     uint64_t since_ns, int fd)
 {
-	AUTO_CLOSE int directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int directory_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(entry_list_free) entry_list entries = {};
 	int err = chunk_write_file_header(fd);
 
 	list_own(directory_fd, &entries);
 	vec_foreach(entry, &entries) {
-		if (err || !entry->is_report || entry->modified_ns < since_ns || !entry->bytes)
+		if (err || !entry->is_report || entry->modified_ns < since_ns || !entry->bytes ||
+		    strcmp(entry->name, store->name) > 0)
 			continue;
 
 		AUTO_CLOSE int in = openat(directory_fd, entry->name,
 					   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		uint64_t max_bytes = streq(entry->name, store->name) ? report_file_bytes(report) :
+								       UINT64_MAX;
 		uint32_t first = UINT32_MAX;
 
-		/* A segment is copied whole, since its first chunks name what the later ones use.
-		 */
-		copy_segments(in, entry->name, since_ns, &first, -1);
-		err = copy_segments(in, entry->name, since_ns, &first, fd);
+		/* A segment is copied whole, since its later chunks need the first. */
+		copy_segments(in, entry->name, since_ns, max_bytes, &first, -1);
+		err = copy_segments(in, entry->name, since_ns, max_bytes, &first, fd);
 	}
 	return err;
 }

@@ -40,5 +40,9 @@ bool store_is_too_large(const struct store *store, const char *name);
 
 /* Make @directory the watch's own. Logs its failure. */
 int store_mark(const char *directory);
-/* Copy the reports in @directory to @fd, from wall-clock @since_ns, or somewhat before, on. */
-int store_copy_since(const char *directory, uint64_t since_ns, int fd);
+/*
+ * For an errand: copy the reports to @fd, from wall-clock @since_ns or somewhat before, up to the
+ * fork. After a report_finish() just before that, the copy reads as a finished report.
+ */
+int store_copy_since(const struct store *store, const struct report_writer *report,
+		     uint64_t since_ns, int fd);

@@ -38,13 +38,14 @@ static int write_account(const json_t *account, const char *directory, bool as_t
 	return output_close(out, path);
 }
 
-static int write_profile(const struct store *store, const char *directory, uint64_t wall_ns)
+static int write_profile(const struct watch *watch, const char *directory, uint64_t wall_ns)
 {
 	AUTO_FREE char *path = xasprintf("%s/profile" REPORT_SUFFIX, directory);
 	AUTO_CLOSE int fd = -1;
 	int err = output_create(path, false, &fd);
 
-	if (!err && (err = store_copy_since(store->path, wall_ns - PRECEDING_NS, fd)))
+	if (!err && (err = store_copy_since(&watch->store, watch->session.report,
+					    wall_ns - PRECEDING_NS, fd)))
 		log_error("cannot write %s: %s", path, strerror(-err));
 	return err;
 }
@@ -68,7 +69,7 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 			  write_account(account, unfinished, false)		?:
 			  write_account(account, unfinished, true)		?:
 			  dumps_fill_directory(findings, unfinished, false)	?:
-			  write_profile(store, unfinished, wall_ns)		?:
+			  write_profile(trigger->watch, unfinished, wall_ns)	?:
 			  debugger_save_stacks(&findings->snapshot, unfinished) ?:
 			  findings->snapshot.nr_ranks ?
 			  xpu_timer_write_stacktraces(&(struct xpu_timer_output){ unfinished },
@@ -198,6 +199,6 @@ void trigger_fire(const struct trigger *trigger)
 	add_calls(trigger);
 	/* The dump copies the profile from its file. */
 	if (!watch->session.stopping)
-		report_flush(watch->session.report);
+		report_finish(watch->session.report);
 	errands_start(&watch->errands, take_dump, on_done, xmemdup(trigger, sizeof(*trigger)));
 }

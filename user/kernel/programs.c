@@ -3,6 +3,7 @@
 
 #include <bpf/btf.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,7 @@
 #include "kernel/requirements.h"
 #include "namespace.skel.h"
 
+#define BTF_BUFFER_BYTES (32 << 20)
 #define SHARED_PREFIX "shared_"
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 #define MAX_PREALLOCATED_BYTES (8 << 20)
@@ -24,6 +26,10 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 
 void programs_route_log(void)
 {
+	/* Each load parses the kernel's BTF into megabytes; from the heap, they fault in only once.
+	 */
+	mallopt(M_MMAP_THRESHOLD, BTF_BUFFER_BYTES);
+	mallopt(M_TRIM_THRESHOLD, BTF_BUFFER_BYTES);
 	libbpf_set_print(print_libbpf);
 }
 

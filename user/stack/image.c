@@ -20,7 +20,7 @@
 #define MAX_CODE_SEGMENTS 16
 #define MAX_CACHED_RULES (1 << 16)
 /* Each look can map in many pages around the ones that it needs. */
-#define LOOKS_PER_SHEDDING 128
+#define LOOKS_PER_SHEDDING 2048
 #define ZFS_MAGIC 0x2fc12fc1
 #define NO_RULE UINT64_MAX
 

@@ -31,7 +31,7 @@ struct image {
 	int error; /* why there is no file; -ETIMEDOUT may come later */
 	bool is_anonymous;
 	bool used; /* for images.c */
-	uint64_t used_ns;
+	uint64_t used_ns, shed_ns;
 
 	/* The rest is private. */
 	struct patience *patience;

@@ -8,6 +8,8 @@
 /* With more than this many, a shorter rest is enough. */
 #define CROWDED 512
 #define CROWDED_IDLE_NS (3 * NS_PER_S)
+/* Pages that are given back sooner are mostly faulted in again. */
+#define SHED_EVERY_NS (30 * NS_PER_S)
 #define MAX_IMAGE_ID ((UINT64_C(1) << (64 - IMAGE_SHIFT)) - 1)
 
 static struct image *open_image(struct images *images, const struct space *space,
@@ -82,7 +84,11 @@ static bool expire_image(struct map_entry *entry, void *idle_ns)
 		image->used_ns = now_ns;
 	image->used = false;
 	if (now_ns - image->used_ns < *(uint64_t *)idle_ns) {
-		image_shed(image);
+		if (now_ns - image->shed_ns > SHED_EVERY_NS) {
+			if (image->shed_ns)
+				image_shed(image);
+			image->shed_ns = now_ns;
+		}
 		return false;
 	}
 	image_free(image);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "collect/settings.h"
+#include "target/settings.h"
 
 /* For a group whose base is a struct selection. */
 extern const struct cli_option selection_options[];

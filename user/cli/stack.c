@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
-#include "cli/dumps.h"
+#include "workflow/dumps.h"
 #include "cli/kernel_options.h"
 #include "cli/remote.h"
 #include "cli/results.h"

@@ -2,9 +2,6 @@
 #include "collect/collector.h"
 #include "collect/host/host.h"
 
-const char *const collect_type_names[NR_COLLECT_TYPES] = { RESOURCE_TYPE_NAMES, TRACE_TYPE_NAMES,
-							   "probe" };
-
 const struct collector *const collectors[] = {
 	&cpu_collector,
 	&offcpu_collector,

@@ -4,7 +4,7 @@
 
 #include "base/loop.h"
 #include "collect/counters.h"
-#include "collect/settings.h"
+#include "target/settings.h"
 #include "kernel/ring.h"
 #include "target/launch.h"
 #include "target/targets.h"

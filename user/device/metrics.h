@@ -2,7 +2,7 @@
 /* What a device can report, in words that suit every vendor. */
 #pragma once
 
-#include "collect/settings.h"
+#include "target/settings.h"
 #include "report/model.h"
 
 enum device_metric {

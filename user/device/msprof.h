@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "collect/settings.h"
+#include "target/settings.h"
 
 #define MSPROF_TYPES                                                                \
 	(TYPE_BIT(COLLECT_AICORE) | TYPE_BIT(COLLECT_DVPP) | TYPE_BIT(COLLECT_OS) | \

@@ -2,7 +2,7 @@
 /* Has a command's header-only NVTX, HGTX and mstx load the library of inject/ranges.c. */
 #pragma once
 
-#include "collect/settings.h"
+#include "target/settings.h"
 #include "target/launch.h"
 
 #define INJECTION_LIBRARY "libxsys-ranges.so"

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "collect/settings.h"
+#include "target/settings.h"
 #include "runtime.h"
 
 #define WORD(position) ARGUMENT(FORM_WORD, position, 0)

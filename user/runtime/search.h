@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "collect/settings.h"
+#include "target/settings.h"
 
 /*
  * Add their paths to @found. For the types that are only optional, it takes a sign that the command

@@ -2,7 +2,7 @@
 #include "service/kernel_trace.h"
 
 #include "base/log.h"
-#include "cli/dumps.h"
+#include "workflow/dumps.h"
 #include "service/dump_path.h"
 
 #define FIRST_WAIT_NS (2 * NS_PER_S)

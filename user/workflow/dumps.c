@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "cli/dumps.h"
+#include "workflow/dumps.h"
 
 #include <ctype.h>
 #include <fcntl.h>

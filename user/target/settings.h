@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What to collect. */
+/* What to collect, and from whom. */
 #pragma once
 
 #include "target/selection.h"

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* vm_arguments: calls functions with the names and signatures of NCCL's and cuBLAS's, 20 times each. */
+/* vm_arguments: calls functions with the names and signatures of NCCL's and cuBLAS's, 20 times
+ * each. */
 #include <stddef.h>
 #include <unistd.h>
 

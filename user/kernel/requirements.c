@@ -2,10 +2,14 @@
 #include "kernel/requirements.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <linux/capability.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/units.h"
+
+#define LOCKED_BYTES (256 << 20)
 
 static bool has_capability(unsigned int capability)
 {
@@ -30,6 +34,17 @@ static bool has_bpf(void)
 	return map >= 0;
 }
 
+/* libbpf lifts the limit where maps count against it, if it may. The helper came with the change.
+ */
+static bool may_lock_memory(void)
+{
+	struct rlimit limit;
+
+	return libbpf_probe_bpf_helper(BPF_PROG_TYPE_SOCKET_FILTER, BPF_FUNC_ktime_get_coarse_ns,
+				       NULL) != 0 ||
+	       getrlimit(RLIMIT_MEMLOCK, &limit) || limit.rlim_cur >= LOCKED_BYTES;
+}
+
 static bool has_btf(void)
 {
 	return !access("/sys/kernel/btf/vmlinux", R_OK);
@@ -51,6 +66,9 @@ const struct requirement requirements[] = {
 	{ "bpf", has_bpf, "the bpf system call works", "the kernel refuses BPF",
 	  "run it as the host's root, outside seccomp and user namespaces (docker run "
 	  "--privileged), on a kernel with CONFIG_BPF_SYSCALL" },
+	{ "locked_memory", may_lock_memory, "no limit stands in the way of BPF maps",
+	  "before Linux 5.11, BPF maps count against the limit on locked memory",
+	  "run it with sudo or CAP_SYS_RESOURCE, or after 'ulimit -l unlimited'" },
 	{ "btf", has_btf, "/sys/kernel/btf/vmlinux", "there is no /sys/kernel/btf/vmlinux",
 	  "boot a kernel with CONFIG_DEBUG_INFO_BTF, or in a container that hides the file pass "
 	  "--btf, or docker run -v /sys/kernel/btf:/sys/kernel/btf:ro" },

@@ -88,6 +88,7 @@ __noinline int stack_add_user(void)
 			record->python_end = walk_python_stack() ?: WALK_TOO_DEEP;
 	}
 	scratch->cursor = record->user.cursor;
+	scratch->window.address = NO_WINDOW;
 	scratch->mapping = (struct known_mapping){};
 
 	int end = walk_native_stack();

@@ -94,7 +94,7 @@ __noinline int walk_native_frame(void)
 	if (address - scratch->mapping.start >= scratch->mapping.end - scratch->mapping.start &&
 	    !find_mapping(address))
 		return WALK_NO_RULE;
-	return unwind_step(NULL, find_rule(tables, address + scratch->mapping.to_key),
+	return unwind_step(&scratch->window, find_rule(tables, address + scratch->mapping.to_key),
 			   &scratch->cursor, &scratch->record.user.probes);
 }
 

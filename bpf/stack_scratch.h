@@ -10,6 +10,35 @@ int digest_object(unsigned long long object, unsigned int data_offset);
 #define PYTHON_DIGEST(memory, cursor, object, data_offset) \
 	(digest_object(object, data_offset), (cursor)->digest)
 
+#include "common.h"
+
+/* A read of user memory costs far more than the bytes that it copies, so one serves many frames. */
+#define WINDOW_BYTES 512
+#define NO_WINDOW 1 /* none starts there */
+
+struct stack_window {
+	__u64 address;
+	__u64 words[WINDOW_BYTES / 8];
+};
+
+static __always_inline long window_read(struct stack_window *window, __u64 address, __u64 *out)
+{
+	__u64 start = address & ~(WINDOW_BYTES - 1ULL);
+
+	if (address % 8)
+		return -1;
+	if (start != window->address) {
+		if (bpf_probe_read_user(window->words, WINDOW_BYTES, (void *)start)) {
+			window->address = NO_WINDOW;
+			return -1;
+		}
+		window->address = start;
+	}
+	*out = window->words[address % WINDOW_BYTES / 8];
+	return 0;
+}
+#define READ_STACK_WORD window_read
+
 #include "user_context.h"
 
 #define PYTHON_FRAME_WORDS (sizeof(struct python_frame) / 8)
@@ -27,6 +56,7 @@ struct scratch {
 	__u64 copy_from, copy_to;
 	struct unwind_cursor cursor;
 	struct known_mapping mapping;
+	struct stack_window window;
 	struct python_cursor python;
 };
 

@@ -132,6 +132,10 @@ WALKER enum walk_end unwind_signal_frame(void *memory, struct unwind_cursor *cur
 			   target_word(memory, frame + SIGNAL_FP_OFFSET), true);
 }
 
+#ifndef READ_STACK_WORD
+#define READ_STACK_WORD(memory, address, out) target_read(memory, address, out, sizeof(__u64))
+#endif
+
 /* Move @cursor to the caller. Unless that succeeds, its registers are as they were. */
 WALKER enum walk_end unwind_step(void *memory, const struct unwind_rule *rule,
 				 struct unwind_cursor *cursor, const struct return_probes *probes)
@@ -156,12 +160,13 @@ WALKER enum walk_end unwind_step(void *memory, const struct unwind_rule *rule,
 	if (rule->flags & RULE_RETURN_IN_REGISTER) {
 		if (!unwind_register(cursor, (__u16)rule->return_offset, &pc))
 			return WALK_NO_RULE;
-	} else if (target_read(memory, cfa + rule->return_offset, &pc, sizeof(pc))) {
+	} else if (READ_STACK_WORD(memory, cfa + rule->return_offset, &pc)) {
 		return WALK_UNREADABLE;
 	}
-	if (rule->flags & (RULE_FP_SAVED | RULE_FP_SAVED_AT_FP))
-		fp = target_word(memory,
-				 (rule->flags & RULE_FP_SAVED ? cfa : fp) + rule->fp_offset);
+	if (rule->flags & (RULE_FP_SAVED | RULE_FP_SAVED_AT_FP) &&
+	    READ_STACK_WORD(memory, (rule->flags & RULE_FP_SAVED ? cfa : fp) + rule->fp_offset,
+			    &fp))
+		fp = 0;
 
 	enum walk_end end = unwind_move(cursor, probes, pc, cfa, fp, false);
 

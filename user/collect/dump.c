@@ -15,8 +15,10 @@
 #define RING_BYTES (2 << 20)
 #define MAX_ATTEMPTS 8
 #define MAX_READS 3
+#define FEW_THREADS 4
 /* How long to wait for samples grows by this with each attempt. */
 #define SAMPLE_WAIT_STEP_NS (5 * NS_PER_MS)
+#define SAMPLE_WAIT_PER_THREAD_NS (200 * NS_PER_US)
 /* About what it takes to wake and go back to sleep. */
 #define BRIEF_WAKE_NS (100 * NS_PER_US)
 
@@ -301,16 +303,18 @@ static void read_stacks(struct dump *dump, uint64_t deadline_ns)
 			read_process(dump, process);
 
 		bool is_last = attempt == MAX_ATTEMPTS || clock_now_ns() >= deadline_ns;
+		size_t unsettled = look_again(dump, !is_last);
 
-		if (!look_again(dump, !is_last) || is_last)
+		if (!unsettled || is_last)
 			break;
-		/* Most threads that moved have only woken briefly, and need no sampler. */
-		if (attempt == 1)
+		/* A few threads that moved have probably only woken briefly, and need no sampler.
+		 */
+		if (attempt == 1 && unsettled <= FEW_THREADS)
 			continue;
 		sample_unsettled(dump, true);
 		sampler_wait(&dump->sampler,
-			     MIN(deadline_ns,
-				 clock_now_ns() + attempt * attempt * SAMPLE_WAIT_STEP_NS / 4));
+			     MIN(deadline_ns, clock_now_ns() + attempt * SAMPLE_WAIT_STEP_NS +
+						      unsettled * SAMPLE_WAIT_PER_THREAD_NS));
 	}
 	sample_unsettled(dump, false);
 }

@@ -163,5 +163,12 @@ __noinline int hand_over_stack(void)
 	scratch->copy_from = (sp - RED_ZONE_BYTES) & ~(STACK_PAGE_BYTES - 1ULL);
 	scratch->copy_to = top ?: sp + UNKNOWN_STACK_BYTES;
 	copy_stack_pages();
+	/* This may be a signal handler's stack, and then the rest is on the thread's own. */
+	if (!top) {
+		scratch->copy_to = own_stack_top(current_task());
+		scratch->copy_from = (scratch->copy_to - UNKNOWN_STACK_BYTES) &
+				     ~(STACK_PAGE_BYTES - 1ULL);
+		copy_stack_pages();
+	}
 	return WALK_GOES_ON;
 }

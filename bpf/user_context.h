@@ -98,6 +98,14 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 	return size < MAX_STACK_BYTES ? sp + size : 0;
 }
 
+static __always_inline __u64 own_stack_top(struct task_struct *task)
+{
+	struct mm_struct *mm = KERNEL_READ(task, mm);
+
+	return KERNEL_READ(task, pid) == KERNEL_READ(task, tgid) ? KERNEL_READ(mm, start_stack) :
+								   thread_pointer(task);
+}
+
 static __always_inline void read_user_context(struct task_struct *task, struct user_context *out)
 {
 	read_registers(user_registers(task), out->cursor.registers);

@@ -34,8 +34,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (export_formats[nr_formats])
 		nr_formats++;
 	print_tables(out, report);
-	export_formats[size / 2 % nr_formats]->write(
-		out, report, &(struct export_options){ .type = size % 2, .path = "/dev/null" });
+
+	const struct export_format *format = export_formats[size / 2 % nr_formats];
+
+	if (format->write)
+		format->write(out, report,
+			      &(struct export_options){ .type = size % 2, .path = "/dev/null" });
 	fclose(out);
 	return 0;
 }

@@ -147,15 +147,13 @@ static void test_waiting_for_the_device_is_communication(void **state)
 
 static void test_an_autograd_thread_may_wait_for_the_device(void **state)
 {
+	const char *proxy = "ncclProxyProgress" LIBTORCH ";cudaMemcpy" LIBC;
+	const char *autograd = "thread_main" LIBTORCH ";cudaMemcpy" LIBC;
+
 	for (int rank = 0; rank < 4; rank++) {
 		scene_rank(scene, rank,
 			   (struct pose){ PYTHON_MAIN CONDITION, .blocked_ms = LONG_MS });
-		scene_thread(scene, (struct pose){ rank == 3 ? "ncclProxyProgress" LIBTORCH ";cudaM"
-											    "emcp"
-							       "y" LIBC :
-							       "thread_main" LIBTORCH ";cudaMemcp"
-										      "y" LIBC,
-						   1, .state = 'R' });
+		scene_thread(scene, (struct pose){ rank == 3 ? proxy : autograd, 1, .state = 'R' });
 	}
 	assert_suspects("3");
 }

@@ -161,7 +161,7 @@ static void print_ending(struct chrome *chrome, const struct catalog *catalog)
 	}
 	fprintf(chrome->out,
 		"},\n\"displayTimeUnit\":\"ns\",\"otherData\":{\"start_unix_ns\":\"%" PRIu64 "\"}}"
-											     "\n",
+		"\n",
 		chrome->start_ns);
 }
 

@@ -33,8 +33,8 @@ struct http_server {
 	struct loop *loop;
 	struct loop_timer *timer;
 	struct MHD_Daemon *daemon;
-	VEC(struct MHD_Connection *)
-		connections; /* the one that has gone longest without a request first */
+	/* The one that has gone longest without a request comes first. */
+	VEC(struct MHD_Connection *) connections;
 	int epoll_fd;
 };
 

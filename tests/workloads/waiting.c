@@ -80,7 +80,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	if (pipe(there) || pipe(back) ||
-	    pthread_create(&thread, NULL, answer, is_storm ? NULL : (void *)20000))
+	    pthread_create(&thread, NULL, answer, is_storm ? NULL : (void *)50000))
 		return 1;
 	if (!is_storm) {
 		mixed();

@@ -6,11 +6,12 @@
 #include "collect/dump.h"
 
 #include "base/log.h"
+#include "collect/census.h"
 #include "collect/dump/attachments.h"
-#include "collect/dump/census.h"
 #include "collect/dump/sampler.h"
 #include "collect/dump/waits.h"
 #include "collect/facts.h"
+#include "collect/reading.h"
 
 #define RING_BYTES (2 << 20)
 #define MAX_ATTEMPTS 8

@@ -5,8 +5,8 @@
 #include <stdarg.h>
 
 #include "base/log.h"
+#include "collect/census.h"
 #include "collect/collector.h"
-#include "collect/dump/census.h"
 #include "collect/facts.h"
 #include "collect/stacks.h"
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "collect/sleepers.h"
 
-#include "collect/dump/census.h"
+#include "collect/census.h"
+#include "collect/reading.h"
 
 #define TIMEOUT_NS (1500 * NS_PER_MS)
 

@@ -8,7 +8,8 @@
 #include "watch/stalls.h"
 
 #include "base/log.h"
-#include "collect/dump/census.h"
+#include "collect/census.h"
+#include "collect/reading.h"
 #include "collect/dump/waits.h"
 #include "collect/runtime_calls.h"
 #include "collect/sleepers.h"

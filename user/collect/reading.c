@@ -1,42 +1,11 @@
 // SPDX-License-Identifier: MIT
-#include "collect/dump/census.h"
+#include "collect/reading.h"
 
 #include "base/deadline.h"
-#include "threads.skel.h"
 
 /* Deeper stacks, and ones that we do not know the top of, are fetched as the walk goes. */
 #define PREFETCH_BYTES (64 << 10)
 #define LONE_READING_NS (3 * NS_PER_S)
-
-int census_open(struct census *census, struct programs *programs)
-{
-	census->bpf = PROGRAMS_OPEN(programs, threads);
-	if (!census->bpf)
-		return -errno;
-	return programs_load(programs, census->bpf->skeleton) ?: threads_bpf__attach(census->bpf);
-}
-
-void census_close(struct census *census)
-{
-	threads_bpf__destroy(census->bpf);
-	buffer_free(&census->listed);
-}
-
-int census_take(struct census *census, bool with_kernel_stacks,
-		const struct thread_record **threads, size_t *count)
-{
-	if (!census->bpf || !census->bpf->links.list_threads)
-		return -ENOTSUP;
-	census->bpf->bss->with_kernel_stacks = with_kernel_stacks;
-
-	int err = programs_iterate(census->bpf->links.list_threads, &census->listed);
-
-	if (!err) {
-		*threads = (const void *)census->listed.data;
-		*count = census->listed.len / sizeof(**threads);
-	}
-	return err;
-}
 
 struct range {
 	uint64_t address, size;

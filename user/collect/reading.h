@@ -1,21 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The kernel's view of the threads of some processes, and their stacks while they sleep. */
+/* The stacks of threads that are off the CPU, read from outside by their saved registers. */
 #pragma once
 
 #include "collect/stacks.h"
 #include "stack/python_snapshot.h"
 #include "threads.h"
-
-struct census {
-	struct threads_bpf *bpf;
-	struct buffer listed;
-};
-
-int census_open(struct census *census, struct programs *programs);
-void census_close(struct census *census);
-/* The threads of the programs' targets. The array is valid until the next call. */
-int census_take(struct census *census, bool with_kernel_stacks,
-		const struct thread_record **threads, size_t *count);
 
 /* What one visit to a process's memory has fetched. */
 struct reading {

@@ -2,11 +2,14 @@
 #include "base/output.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
+
+#define PASS_THROUGH (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
 static bool id_from_environment(const char *name, uint64_t *id)
 {
@@ -36,48 +39,178 @@ static void hand_over(int fd, const char *path)
 		log_warning("%s stays root's: %s", path, strerror(errno));
 }
 
-int output_create(const char *path, bool replace, int *fd)
+static bool is_trusted(uid_t owner)
+{
+	uid_t uid;
+	gid_t gid;
+
+	return !owner || owner == geteuid() || (invoking_user(&uid, &gid) && owner == uid);
+}
+
+/* Nobody asked for these, so a link there can only be a trap. */
+static bool is_own_name(const char *name)
+{
+	return !fnmatch("[ax]sys_watch", name, 0) ||
+	       !fnmatch("[ax]sys_*_[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]*", name, 0);
+}
+
+/* The rule of fs.protected_symlinks, but in every directory, and whatever that is set to. */
+static bool is_planted(int parent_fd, const char *name, const struct stat *link)
+{
+	struct stat parent;
+
+	if (is_own_name(name) || fstat(parent_fd, &parent))
+		return true;
+	return !is_trusted(link->st_uid) && link->st_uid != parent.st_uid;
+}
+
+static const char *reason_of(int err)
+{
+	return err == -ELOOP ? "a symlink on the way may have been planted, so name where it "
+			       "leads" :
+			       strerror(-err);
+}
+
+static int make_directory_at(int parent_fd, const char *name)
+{
+	if (mkdirat(parent_fd, name, 0700))
+		return -errno;
+
+	AUTO_CLOSE int fd =
+		openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	hand_over(fd, name);
+	return 0;
+}
+
+/* A descriptor of the directory @name, or -ELOOP for a planted link. */
+static int step_into(int parent_fd, const char *name, bool create)
+{
+	struct stat status;
+
+	if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW)) {
+		int err = create && errno == ENOENT ? make_directory_at(parent_fd, name) : -errno;
+
+		if (err && err != -EEXIST)
+			return err;
+		status.st_mode = S_IFDIR;
+	}
+	if (S_ISLNK(status.st_mode) && is_planted(parent_fd, name, &status))
+		return -ELOOP;
+
+	int fd = openat(parent_fd, name, PASS_THROUGH | (S_ISLNK(status.st_mode) ? 0 : O_NOFOLLOW));
+
+	return fd < 0 ? -errno : fd;
+}
+
+/* A descriptor of the directory that the first @len bytes of @path name, or a negative errno. */
+static int walk_to(const char *path, size_t len, bool create)
+{
+	AUTO_FREE char *copy = xstrndup(path, len);
+	int fd = open(*path == '/' ? "/" : ".", PASS_THROUGH);
+
+	if (fd < 0)
+		return -errno;
+	for (char *rest = copy, *name; fd >= 0 && (name = strsep(&rest, "/"));) {
+		if (!*name)
+			continue;
+
+		AUTO_CLOSE int parent_fd = fd;
+
+		fd = step_into(parent_fd, name, create);
+	}
+	return fd;
+}
+
+static int walk_to_parent(const char *path)
+{
+	return walk_to(path, path_basename(path) - path, false);
+}
+
+int output_create_at(int directory_fd, const char *name)
+{
+	int fd = openat(directory_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return -errno;
+	hand_over(fd, name);
+	return fd;
+}
+
+/* A device or a pipe is a destination, not an old result; but a stranger's pipe leads to them. */
+static bool is_destination(const struct stat *status)
+{
+	return S_ISCHR(status->st_mode) ||
+	       (S_ISFIFO(status->st_mode) && is_trusted(status->st_uid));
+}
+
+static int replace_at(int directory_fd, const char *name)
 {
 	struct stat old;
 
-	if (replace && !lstat(path, &old)) {
-		/* A device or a pipe is a destination, not an old result. */
-		if (S_ISCHR(old.st_mode) || S_ISFIFO(old.st_mode)) {
-			*fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-			return *fd < 0 ? log_fail(-errno, "cannot open %s: %m", path) : 0;
-		}
-		if (unlink(path))
-			return log_fail(-errno, "cannot replace %s: %m", path);
+	if (fstatat(directory_fd, name, &old, AT_SYMLINK_NOFOLLOW))
+		return output_create_at(directory_fd, name);
+	if (is_destination(&old)) {
+		int fd = openat(directory_fd, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+
+		return fd < 0 ? -errno : fd;
 	}
+	if (S_ISBLK(old.st_mode))
+		return -EPERM;
+	return unlinkat(directory_fd, name, 0) ? -errno : output_create_at(directory_fd, name);
+}
 
-	int created = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+int output_create(const char *path, bool replace, int *fd)
+{
+	AUTO_CLOSE int directory_fd = walk_to_parent(path);
+	int created = directory_fd;
 
-	if (created < 0 && errno == EEXIST)
-		return log_fail(-EEXIST, "%s exists; choose another name, or pass --force", path);
+	if (directory_fd >= 0)
+		created = (replace ? replace_at : output_create_at)(directory_fd,
+								    path_basename(path));
+	if (created == -EEXIST)
+		return log_fail(created, "%s exists; choose another name, or pass --force", path);
 	if (created < 0)
-		return log_fail(-errno, "cannot create %s: %m; choose a writable directory", path);
-	hand_over(created, path);
+		return log_fail(created, "cannot create %s: %s; choose a writable directory", path,
+				reason_of(created));
 	*fd = created;
 	return 0;
 }
 
+/* Or -1. These names are symlinks, which must be neither refused nor replaced. */
+static int descriptor_named(const char *path)
+{
+	static const char *const streams[] = { "/dev/stdin", "/dev/stdout", "/dev/stderr" };
+	uint64_t fd;
+
+	if (!path || streq(path, "-"))
+		return STDOUT_FILENO;
+	for (size_t i = 0; i < ARRAY_SIZE(streams); i++)
+		if (streq(path, streams[i]))
+			return (int)i;
+	if (!starts_with(path, "/dev/fd/") && !starts_with(path, "/proc/self/fd/"))
+		return -1;
+	return parse_uint(path_basename(path), &fd) || fd > INT32_MAX ? -1 : (int)fd;
+}
+
 int output_open(const char *path, bool replace, FILE **out)
 {
-	int fd = -1;
+	int named = descriptor_named(path), fd = -1, err = 0;
 
-	if (!path || streq(path, "-") || streq(path, "/dev/stdout")) {
+	if (named == STDOUT_FILENO) {
 		*out = stdout;
 		return 0;
 	}
-
-	int err = output_create(path, replace, &fd);
-
-	if (err)
+	if (named >= 0)
+		fd = fcntl(named, F_DUPFD_CLOEXEC, 0);
+	else if ((err = output_create(path, replace, &fd)))
 		return err;
-	*out = fdopen(fd, "w");
+	*out = fd < 0 ? NULL : fdopen(fd, "w");
 	if (!*out) {
 		err = log_fail(-errno, "cannot open %s: %m", path);
-		close(fd);
+		cleanup_close(&fd);
 	}
 	return err;
 }
@@ -94,61 +227,71 @@ int output_close(FILE *stream, const char *path)
 	return err;
 }
 
-static int make_one_directory(const char *path)
+int output_close_whole(FILE *stream, const char *path, int err)
 {
-	if (mkdir(path, 0700))
-		return -errno;
+	struct stat status;
+	bool is_file = descriptor_named(path) < 0 && !fstat(fileno(stream), &status) &&
+		       S_ISREG(status.st_mode);
 
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	err = output_close(stream, path) ?: err;
+	if (err && is_file) {
+		AUTO_CLOSE int directory_fd = walk_to_parent(path);
 
-	if (fd < 0)
-		return -errno;
-	hand_over(fd, path);
-	return 0;
+		if (directory_fd >= 0)
+			unlinkat(directory_fd, path_basename(path), 0);
+	}
+	return err;
 }
 
 static int refuse_directory(const char *path, int err)
 {
 	return log_fail(err, "cannot create directory %s: %s; give --output a writable directory",
-			path, strerror(-err));
+			path, reason_of(err));
 }
 
 int output_make_directory(const char *path)
 {
-	size_t len = strlen(path);
+	AUTO_CLOSE int fd = walk_to(path, strlen(path), true);
 
-	for (size_t end = 1; end <= len; end++) {
-		if (end < len && path[end] != '/')
-			continue;
+	return fd < 0 ? refuse_directory(path, fd) : 0;
+}
 
-		AUTO_FREE char *prefix = xstrndup(path, end);
-		int err = make_one_directory(prefix);
+int output_open_directory(const char *path, int *fd)
+{
+	AUTO_CLOSE int place = walk_to(path, strlen(path), true);
 
-		if (err && err != -EEXIST)
-			return refuse_directory(prefix, err);
-	}
+	if (place < 0)
+		return refuse_directory(path, place);
+
+	int opened = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (opened < 0)
+		return log_fail(-errno, "cannot open %s: %m; give --output a directory", path);
+	*fd = opened;
 	return 0;
+}
+
+char *output_result_path(const char *parent, const char *kind, const char *suffix)
+{
+	return xasprintf("%s%s%s_%s_%s%s", parent, ends_with(parent, "/") ? "" : "/",
+			 program_name(), kind, clock_timestamp(clock_wall_ns()).text, suffix);
 }
 
 int output_make_result_directory(const char *parent, const char *kind, const char *suffix,
 				 char **path)
 {
-	int err = output_make_directory(parent);
+	AUTO_CLOSE int parent_fd = walk_to(parent, strlen(parent), true);
 
-	while (!err) {
-		char *name = xasprintf("%s%s%s_%s_%s%s", parent, ends_with(parent, "/") ? "" : "/",
-				       program_name(), kind, clock_timestamp(clock_wall_ns()).text,
-				       suffix);
+	if (parent_fd < 0)
+		return refuse_directory(parent, parent_fd);
+	/* Another xsys may have taken this millisecond. */
+	for (;; clock_sleep(NS_PER_MS)) {
+		AUTO_FREE char *name = output_result_path(parent, kind, suffix);
+		int err = make_directory_at(parent_fd, path_basename(name));
 
-		err = make_one_directory(name);
-		if (!err) {
-			*path = name;
-			break;
-		}
-		/* Another xsys took this millisecond. */
-		err = err == -EEXIST ? 0 : refuse_directory(name, err);
-		free(name);
-		clock_sleep(NS_PER_MS);
+		if (!err)
+			*path = xstrdup(name);
+		if (err != -EEXIST)
+			return err ? refuse_directory(name, err) : 0;
 	}
-	return err;
 }

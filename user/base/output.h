@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * Result files. They are private, belong to the user who ran sudo, and are never written through
- * a symlink at their own name. Every function logs its own failure.
+ * a symlink at their own name, or at a name that xsys chose. Any other symlink on the way must
+ * belong to root, to the user, or to the owner of its directory. Every function logs its own
+ * failure, unless it says otherwise.
  */
 #pragma once
 
@@ -14,13 +16,21 @@ bool invoking_user(uid_t *uid, gid_t *gid);
 
 /* A new file, open for reading and writing. An existing one is an error unless @replace. */
 int output_create(const char *path, bool replace, int *fd);
-/* The same as a stream; a @path that is NULL or "-" gives stdout. */
+/* A new file in an open directory: its descriptor, or a negative errno that is not logged. */
+int output_create_at(int directory_fd, const char *name);
+/* As output_create(), but a stream. NULL and "-" are stdout; /dev/stderr and /dev/fd/N work too. */
 int output_open(const char *path, bool replace, FILE **out);
 /* Close a stream of output_open(), and report any write to it that failed. */
 int output_close(FILE *stream, const char *path);
+/* The same; but after such a write, or the writer's own @err, half a file does not stay. */
+int output_close_whole(FILE *stream, const char *path, int err);
 
 /* Make @path and its parents where they are missing. */
 int output_make_directory(const char *path);
-/* Make a new "@parent/xsys_@kind_<timestamp>@suffix". The caller frees @path. */
+/* The same, and open it for reading. */
+int output_open_directory(const char *path, int *fd);
+/* "@parent/xsys_@kind_<timestamp>@suffix", which the caller frees. */
+char *output_result_path(const char *parent, const char *kind, const char *suffix);
+/* Make a new directory of such a name. The caller frees @path. */
 int output_make_result_directory(const char *parent, const char *kind, const char *suffix,
 				 char **path);

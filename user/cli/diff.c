@@ -186,7 +186,7 @@ static int write_diff(const struct diff *diff, const struct diff_arguments *argu
 	} else {
 		print_overview(out, &tables, diff->type == STACKS_CPU);
 	}
-	return output_close(out, arguments->path) ? EXIT_FAILED : EXIT_DONE;
+	return output_close_whole(out, arguments->path, 0) ? EXIT_FAILED : EXIT_DONE;
 }
 
 static enum diff_format format_of_path(const char *path)

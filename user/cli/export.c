@@ -38,15 +38,9 @@ static int write_export(struct report *report, const struct export_arguments *ar
 	if (output_open(path, arguments->options.replace, &out))
 		return EXIT_FAILED;
 
-	bool is_file = out != stdout && lseek(fileno(out), 0, SEEK_CUR) >= 0;
 	int err = arguments->format->write(out, report, &arguments->options);
-	int close_err = output_close(out, path);
 
-	if (!err && !close_err)
-		return EXIT_DONE;
-	if (is_file && !starts_with(path, "/dev/"))
-		unlink(path);
-	return EXIT_FAILED;
+	return output_close_whole(out, path, err) ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int run(int argc, char **argv)

@@ -69,10 +69,7 @@ static int write_page(struct report *report, const char *path)
 	if (err)
 		return err;
 	err = html_format.write(out, report, &(struct export_options){ .path = path });
-	err = output_close(out, path) ?: err;
-	if (err)
-		unlink(path);
-	return err;
+	return output_close_whole(out, path, err);
 }
 
 static const char *variable(const char *name)

@@ -171,19 +171,6 @@ static int lock(const struct store *store)
 	return 0;
 }
 
-static int create_file(const struct store *store, const char *name)
-{
-	int fd = openat(store->directory_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	uid_t uid;
-	gid_t gid;
-
-	if (fd < 0)
-		return -errno;
-	if (invoking_user(&uid, &gid) && fchown(fd, uid, gid))
-		log_debug("%s stays root's: %m", name);
-	return fd;
-}
-
 static bool is_full_disk(int err)
 {
 	return err == -ENOSPC || err == -EDQUOT;
@@ -191,13 +178,12 @@ static bool is_full_disk(int err)
 
 int store_open(struct store *store)
 {
-	int err = output_make_directory(store->directory);
+	int err = output_open_directory(store->directory, &store->directory_fd);
 
 	if (err)
 		return err;
 	store->path = realpath(store->directory, NULL);
-	store->directory_fd = open(store->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (!store->path || store->directory_fd < 0)
+	if (!store->path)
 		return log_fail(-errno, "cannot open %s: %m; give --output a directory",
 				store->directory);
 	err = lock(store);
@@ -206,7 +192,7 @@ int store_open(struct store *store)
 	store_prune(store);
 	store->name = new_name();
 	store->opened_ns = clock_now_ns();
-	store->fd = create_file(store, store->name);
+	store->fd = output_create_at(store->directory_fd, store->name);
 	if (store->fd < 0 && !is_full_disk(store->fd))
 		return log_fail(store->fd,
 				"cannot write in %s: %s; give --output a writable "
@@ -258,7 +244,7 @@ static void yield_to_full_disk(struct store *store)
 static void rotate(struct store *store, struct report_writer *report, int write_error)
 {
 	char *name = new_name();
-	int fd = create_file(store, name);
+	int fd = output_create_at(store->directory_fd, name);
 
 	store->opened_ns = clock_now_ns();
 	/* Without a new file, the old one is better than none. */

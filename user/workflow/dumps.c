@@ -223,9 +223,7 @@ int dumps_fill_directory(const struct findings *findings, const char *unfinished
 int dumps_publish_directory(const char *unfinished, const char *parent, char **path)
 {
 	for (;; clock_sleep(NS_PER_MS)) {
-		AUTO_FREE char *name = xasprintf("%s%s%s_output_%s", parent,
-						 ends_with(parent, "/") ? "" : "/", program_name(),
-						 clock_timestamp(clock_wall_ns()).text);
+		AUTO_FREE char *name = output_result_path(parent, "output", "");
 
 		if (!rename(unfinished, name)) {
 			*path = xstrdup(name);

@@ -51,10 +51,14 @@ static void become_debugger(const char *program, const struct debugger *debugger
 	dup2(debugger->output_fd, STDOUT_FILENO);
 	dup2(debugger->output_fd, STDERR_FILENO);
 	unsetenv("DEBUGINFOD_URLS");
-	/* It is root: it must not run the scripts that a target's files name. */
-	execl(program, program, "-nx", "-batch", "-iex", "set auto-load off", "-p", pid, "-ex",
-	      "info cuda kernels", "-ex", "cuda kernel 0", "-ex", "backtrace 200", "-ex", "detach",
-	      NULL);
+	/*
+	 * It is root: it must not run the scripts that a target's files name, nor quote the sources
+	 * that they name. And arguments can be secrets.
+	 */
+	execl(program, program, "-nx", "-batch", "-iex", "set auto-load off", "-iex",
+	      "set print frame-info location-and-address", "-iex", "set print frame-arguments none",
+	      "-p", pid, "-ex", "info cuda kernels", "-ex", "cuda kernel 0", "-ex", "backtrace 200",
+	      "-ex", "detach", NULL);
 	dprintf(STDERR_FILENO, "cannot run %s: %m\n", program);
 	_exit(1);
 }

@@ -9,7 +9,6 @@ static const struct cli_command *const commands[] = {
 	&stats_command,	   &view_command,  &export_command,  &diff_command,
 	&launch_command,   &start_command, &stop_command,    &cancel_command,
 	&shutdown_command, &merge_command, &status_command,  &agent_command,
-	/* clang-format on */
 };
 
 static void print_help(FILE *out)

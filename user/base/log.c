@@ -23,6 +23,11 @@ void log_set_level(enum log_level level)
 	max_level = level;
 }
 
+enum log_level log_get_level(void)
+{
+	return max_level;
+}
+
 void log_tolerate_errors(bool tolerate)
 {
 	tolerating = tolerate;

@@ -9,6 +9,7 @@ enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
 /* Takes the name that xsys was called by. */
 void log_init(const char *argv0);
 void log_set_level(enum log_level level);
+enum log_level log_get_level(void);
 /* While set, errors are logged as warnings: the caller goes on without what failed. */
 void log_tolerate_errors(bool tolerate);
 bool log_enabled(enum log_level level);

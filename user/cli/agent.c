@@ -1,131 +1,20 @@
 // SPDX-License-Identifier: MIT
-/* "xsys agent SUBCOMMAND...": the host's end of cluster/protocol.h. Only xsys itself starts it. */
-#include <fcntl.h>
-#include <inttypes.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+/* "xsys agent SUBCOMMAND...", which only an xsys on another host starts. */
+#include "cluster/agent.h"
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "cluster/protocol.h"
-
-#define CLOCK_PROBES 5
-#define TICK_MS 100
-
-static bool active;
-static uint64_t timeout_ns;
-
-bool agent_is_active(void)
-{
-	return active;
-}
-
-uint64_t agent_timeout_ns(void)
-{
-	return timeout_ns;
-}
-
-/* The origin read its clock within the round trip, so the shortest trip tells most. */
-static int follow_origin_clock(void)
-{
-	struct clock_offset best = { .uncertainty_ns = UINT64_MAX };
-
-	for (int probe = 0; probe < CLOCK_PROBES; probe++) {
-		uint64_t sent_ns = clock_wall_ns();
-		char answer[64], *rest;
-
-		if (puts(SAY_CLOCK) < 0 || fflush(stdout) || !fgets(answer, sizeof(answer), stdin))
-			return -EPIPE;
-
-		uint64_t half_trip_ns = (clock_wall_ns() - sent_ns) / 2;
-		uint64_t origin_ns = strtoull(answer, &rest, 10);
-
-		timeout_ns = strtoull(rest, NULL, 10);
-		if (half_trip_ns < best.uncertainty_ns)
-			best = (struct clock_offset){ (int64_t)(sent_ns + half_trip_ns - origin_ns),
-						      half_trip_ns };
-	}
-	clock_set_offset(&best);
-	return 0;
-}
-
-/* False when there is nothing to read now. */
-static bool forward(int *report_fd)
-{
-	char block[64 << 10];
-	ssize_t got = *report_fd < 0 ? -1 : read(*report_fd, block, sizeof(block));
-
-	if (!got)
-		close(take_fd(report_fd));
-	if (got <= 0)
-		return false;
-	printf(SAY_DATA "%zd\n", got);
-	fwrite(block, 1, got, stdout);
-	/* srun passes on only whole lines. */
-	putchar('\n');
-	return true;
-}
-
-/* The child's exit ends it, not the pipe's: a thread that is stuck in the kernel holds that open.
- */
-static int relay(pid_t child, int report_fd)
-{
-	struct pollfd fds[] = { { report_fd, POLLIN }, { STDIN_FILENO, POLLIN } };
-	uint64_t heartbeat_ns = 0;
-	int status = 0;
-
-	while (!waitpid(child, &status, WNOHANG)) {
-		poll(fds, ARRAY_SIZE(fds), fds[0].fd < 0 ? 1 : TICK_MS);
-		forward(&fds[0].fd);
-		if (clock_now_ns() >= heartbeat_ns) {
-			puts(SAY_ALIVE);
-			heartbeat_ns = clock_now_ns() + HEARTBEAT_NS;
-		}
-		if ((fflush(stdout) || fds[1].revents) && fds[1].fd >= 0) {
-			kill(child, SIGTERM);
-			fds[1].fd = -1;
-		}
-	}
-	while (forward(&fds[0].fd))
-		;
-	printf(SAY_EXIT "%d\n", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-	return EXIT_DONE;
-}
 
 static int run(int argc, char **argv)
 {
-	const struct cli_command *command =
-		argc > 1 && streq(argv[1], stack_command.name) ? &stack_command : &profile_command;
-	int report_pipe[2];
-
 	if (argc < 2 || argv[1][0] == '-' || isatty(STDIN_FILENO))
 		return log_fail(EXIT_USAGE, "agent is started by --hosts and --job, not by hand");
-	if (follow_origin_clock() || pipe2(report_pipe, O_CLOEXEC))
-		return log_fail(EXIT_FAILED, "cannot talk with the origin: %m");
-	active = true;
 
-	pid_t child = fork();
+	const struct cli_command *command = streq(argv[1], stack_command.name) ? &stack_command :
+										 &profile_command;
+	int status;
 
-	if (child < 0)
-		return log_fail(EXIT_FAILED, "cannot fork: %m");
-	if (!child) {
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		/* The launcher here was started with it ignored, which a COMMAND must not inherit.
-		 */
-		signal(SIGINT, SIG_DFL);
-		dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-		dup2(report_pipe[1], STDOUT_FILENO);
-		close(report_pipe[0]);
-		close(report_pipe[1]);
-		return command->run(argc - 1, argv + 1);
-	}
-	close(report_pipe[1]);
-	fcntl(report_pipe[0], F_SETFL, O_NONBLOCK);
-	signal(SIGPIPE, SIG_IGN);
-	return relay(child, report_pipe[0]);
+	return agent_run(command->run, argc - 1, argv + 1, &status) ? EXIT_FAILED : status;
 }
 
 /* Without a summary, it is not listed. */

@@ -157,11 +157,6 @@ static int find_session(const char *name, uint64_t wait_ns)
 	}
 }
 
-static enum log_level current_log_level(void)
-{
-	return log_enabled(LOG_DEBUG) ? LOG_DEBUG : log_enabled(LOG_INFO) ? LOG_INFO : LOG_ERROR;
-}
-
 int control_call(const char *name, const struct buffer *words, bool may_be_starting)
 {
 	AUTO_FREE char *directory = getcwd(NULL, 0);
@@ -172,7 +167,7 @@ int control_call(const char *name, const struct buffer *words, bool may_be_start
 
 	if (!directory)
 		return log_fail(EXIT_FAILED, "cannot find the working directory: %m");
-	buffer_printf(&request, "%d%c%s%c", current_log_level(), '\0', directory, '\0');
+	buffer_printf(&request, "%d%c%s%c", log_get_level(), '\0', directory, '\0');
 	buffer_append(&request, words->data, words->len);
 	if (request.len > MAX_TEXT_BYTES)
 		return log_fail(EXIT_USAGE, "the options are longer than %d bytes", MAX_TEXT_BYTES);
@@ -244,7 +239,7 @@ void control_close(struct control *control)
 static void answer(int fd, control_handler *handler, void *context, char **words)
 {
 	int saved[ARRAY_SIZE(streams)], captured[ARRAY_SIZE(streams)];
-	enum log_level level = current_log_level();
+	enum log_level level = log_get_level();
 
 	fflush(NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(streams); i++) {

@@ -123,11 +123,11 @@ static struct order *read_start(const struct server *server, char **words, const
 	struct order *order = order_new();
 	struct collect_arguments *arguments = &order->plan.arguments, before;
 	struct cli_operands command;
-	bool verbose = log_enabled(LOG_DEBUG), quiet = !log_enabled(LOG_INFO);
+	enum log_level level = log_get_level();
 	bool parsed = parse_launch(order, &server->launch_text, &command);
 
 	/* Parsing set the level that "launch" was given. */
-	log_set_level(verbose ? LOG_DEBUG : quiet ? LOG_ERROR : LOG_INFO);
+	log_set_level(level);
 	memcpy(&before, arguments, sizeof(before));
 	if (parsed && parse_start(order, words, directory)) {
 		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it was copied whole */
@@ -221,12 +221,14 @@ static int on_request(void *context, const char *directory, char **words)
 
 static int serve(struct server *server)
 {
+	const struct collect_settings *settings = &server->launch->plan.arguments.settings;
 	struct recorder *recorder = &server->recorder;
+	struct session *session = &recorder->session;
 
 	log_info("session '%s' is ready; '%s start --session=%s' begins to collect",
 		 server->launch->session, program_name(), server->launch->session);
 
-	int err = session_stand_by(&recorder->session);
+	int err = session_stand_by(session);
 
 	while (!err) {
 		if (recorder_wait(recorder, server->control.fd))
@@ -237,8 +239,7 @@ static int serve(struct server *server)
 		if (server->shutting_down || recorder_is_over(recorder))
 			break;
 		if (server->spent)
-			err = session_reopen(&recorder->session, &server->launch->plan.arguments.settings) ?:
-				      session_stand_by(&recorder->session);
+			err = session_reopen(session, settings) ?: session_stand_by(session);
 		server->spent = false;
 	}
 	if (!err && !server->start && !server->shutting_down)

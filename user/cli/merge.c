@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/output.h"
 #include "cli/commands.h"
+#include "cli/report_input.h"
 #include "cli/results.h"
 #include "render/dump.h"
 #include "render/summary.h"
@@ -82,11 +83,8 @@ static int run(int argc, char **argv)
 	if (!arguments.force && !access(path, F_OK))
 		return log_fail(EXIT_FAILED, "%s exists; choose another name, or pass --force",
 				path);
-	if (report_open(operands.values[0], &inputs))
+	if (report_open_all(operands.values, operands.count, &inputs))
 		return EXIT_FAILED;
-	for (int i = 1; i < operands.count; i++)
-		if (report_add(inputs, operands.values[i]))
-			return EXIT_FAILED;
 	return merge_into(inputs, path);
 }
 

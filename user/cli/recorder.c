@@ -176,11 +176,12 @@ int recorder_begin(struct recorder *recorder, struct plan *plan)
 	recorder->timer = loop_timer_new(recorder->session.loop, on_timer, recorder);
 
 	bool has_trigger = plan->arguments.settings.capture.types;
-	int err = plan->delay_ns && has_trigger ? log_fail(-EINVAL, "give --delay or "
-								    "--capture-range, not both") :
-		  plan->delay_ns || has_trigger ? arm(recorder) :
-						  start(recorder);
+	int err;
 
+	if (plan->delay_ns && has_trigger)
+		err = log_fail(-EINVAL, "give --delay or --capture-range, not both");
+	else
+		err = plan->delay_ns || has_trigger ? arm(recorder) : start(recorder);
 	if (err)
 		recorder_cancel(recorder);
 	return err;
@@ -227,6 +228,18 @@ void recorder_cancel(struct recorder *recorder)
 	results_discard(&recorder->plan->results);
 }
 
+static int explain_no_start(const struct recorder *recorder)
+{
+	const char *what = recorder->targets_ended ? "the target ended" : "stopped";
+	uint64_t delay_ns = recorder->plan->delay_ns;
+
+	if (delay_ns)
+		return log_fail(-ECANCELED, "%s within the --delay of %s, so there is no report",
+				what, format_duration(delay_ns).text);
+	return log_fail(-ECANCELED, "%s before the --capture-range began, so there is no report",
+			what);
+}
+
 int recorder_end(struct recorder *recorder)
 {
 	const struct plan *plan = recorder->plan;
@@ -239,16 +252,7 @@ int recorder_end(struct recorder *recorder)
 	}
 	if (recorder->state == RECORDER_ARMED) {
 		recorder_cancel(recorder);
-		if (!recorder->error && !plan->delay_ns)
-			return log_fail(-ECANCELED,
-					"%s before the --capture-range began, so there is no "
-					"report",
-					recorder->targets_ended ? "the target ended" : "stopped");
-		return recorder->error ?:
-					 log_fail(-ECANCELED,
-						  "%s within the --delay of %s, so there is no report",
-					  recorder->targets_ended ? "the target ended" : "stopped",
-						  format_duration(plan->delay_ns).text);
+		return recorder->error ?: explain_no_start(recorder);
 	}
 	if (report_is_full(recorder->session.report))
 		session_warn(&recorder->session, "--max-report-size",
@@ -265,14 +269,7 @@ int recorder_end(struct recorder *recorder)
 
 int recorder_close(struct recorder *recorder)
 {
-	struct launch *launch = &recorder->session.launch;
-
-	if (launch->released && !launch_poll(launch))
-		log_info("%s (pid %d) is still running", launch->path, launch->pid);
-
-	/* Ctrl-C reaches the command too, but it is the way to end a run, not a failure. */
-	bool by_ctrl_c = recorder->interrupted && launch->exit_status == 128 + SIGINT;
-	int status = by_ctrl_c ? 0 : launch->exit_status;
+	int status = signals_command_status(&recorder->session.launch, recorder->interrupted);
 
 	session_close(&recorder->session);
 	cleanup_close(&recorder->signal_fd);

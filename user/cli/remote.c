@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cli/signals.h"
+#include "cluster/agent.h"
 #include "cluster/launcher.h"
 
 #define DEFAULT_PARALLEL 128

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The options that send a subcommand to other hosts, and both ends of doing so. */
+/* The options that send a subcommand to other hosts. */
 #pragma once
 
 #include "cli/options.h"
@@ -32,8 +32,3 @@ bool remote_is_wanted(const struct remote *remote, const struct selection *selec
  */
 int remote_run(struct remote *remote, const struct selection *selection, struct fanout_plan plan,
 	       int report_fd, struct fanout_result *result);
-
-/* Whether this xsys works for one on another host, to which its report goes through stdout. */
-bool agent_is_active(void);
-/* The time that it has for a dump. */
-uint64_t agent_timeout_ns(void);

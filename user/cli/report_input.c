@@ -110,16 +110,22 @@ static int resolve_times(struct report_input *input)
 			start, end);
 }
 
+int report_open_all(char **paths, int count, struct report **out)
+{
+	int err = report_open(paths[0], out);
+
+	for (int i = 1; !err && i < count; i++)
+		err = report_add(*out, paths[i]);
+	return err;
+}
+
 int report_input_open(struct report_input *input, char **paths, int count)
 {
 	if (count < 1)
 		return log_fail(EXIT_USAGE, "name a report: a .xsysrep file or a directory of "
 					    "them");
-	if (report_open(paths[0], &input->report))
+	if (report_open_all(paths, count, &input->report))
 		return EXIT_FAILED;
-	for (int i = 1; i < count; i++)
-		if (report_add(input->report, paths[i]))
-			return EXIT_FAILED;
 	clocks_align(input->report);
 	report_set_filter(input->report, &input->filter);
 	return input->from || input->to ? resolve_times(input) : EXIT_DONE;

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/output.h"
 #include "base/text.h"
-#include "cli/remote.h"
+#include "cluster/agent.h"
 #include "render/export.h"
 #include "render/summary.h"
 #include "render/tables.h"

@@ -34,3 +34,11 @@ int signals_read(int fd)
 
 	return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
 }
+
+int signals_command_status(struct launch *launch, bool interrupted)
+{
+	if (launch->released && !launch_poll(launch))
+		log_info("%s (pid %d) is still running", launch->path, launch->pid);
+	/* Ctrl-C reaches the command too, but it is the way to end a run, not a failure. */
+	return interrupted && launch->exit_status == 128 + SIGINT ? 0 : launch->exit_status;
+}

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
+/* The signals that end a run. */
 #pragma once
+
+#include "target/launch.h"
 
 /*
  * Take Ctrl-C, SIGTERM, SIGHUP and SIGCHLD through the returned descriptor from now on, and keep
@@ -8,3 +11,5 @@
 int signals_open(void);
 /* The next signal's number, or 0. */
 int signals_read(int fd);
+/* The exit status that a launched command gives to a run that was @interrupted, or not. */
+int signals_command_status(struct launch *launch, bool interrupted);

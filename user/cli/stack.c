@@ -9,14 +9,16 @@
 #include "base/units.h"
 #include "cli/collect_options.h"
 #include "cli/commands.h"
-#include "workflow/dumps.h"
 #include "cli/kernel_options.h"
 #include "cli/remote.h"
 #include "cli/results.h"
+#include "cluster/agent.h"
 #include "render/dump.h"
 #include "render/export.h"
 #include "report/format.h"
 #include "report/merge.h"
+#include "workflow/dump_directory.h"
+#include "workflow/dumps.h"
 
 #define DEFAULT_INTERVAL_NS (100 * NS_PER_MS)
 /* Kept back from the timeout, to read and print what the hosts have sent. */
@@ -117,7 +119,7 @@ static int deliver(struct stack_arguments *arguments, const struct findings *fin
 	if (!err && saved->pattern && !saved->streams)
 		log_info("saved %s", saved->report_path);
 	if (arguments->parent && !agent_is_active())
-		err = dumps_save_directory(findings, arguments->parent, arguments->full, &directory) ?:
+		err = dump_directory_save(findings, arguments->parent, arguments->full, &directory) ?:
 			      err;
 	if (!saved->streams)
 		err = print_dump(arguments, findings) ?: err;
@@ -187,11 +189,12 @@ static int dump_elsewhere(struct stack_arguments *arguments, struct memory_repor
 	struct fanout_plan fanout = { .deadline_ns = clock_now_ns() + plan->timeout_ns +
 						     intervals_ns(plan) - MERGING_NS };
 	struct fanout_result result;
-	int err =
-		memory_report_create(report) ?:
-			remote_run(&arguments->remote, &arguments->selection, fanout, report->fd, &result) ?:
-			memory_report_load(report);
+	int err = memory_report_create(report);
 
+	err = err   ?:
+		      remote_run(&arguments->remote, &arguments->selection, fanout, report->fd,
+				 &result);
+	err = err ?: memory_report_load(report);
 	if (!err && !snapshot->processes.len && !snapshot->missing_hosts.len)
 		return log_fail(-ESRCH, "no host has a running process for %s", target);
 	return err;

@@ -124,9 +124,9 @@ static int run(int argc, char **argv)
 
 	bool is_whole = operands.count == 1 && !input.from && !input.to && !input.filter.pids.len &&
 			!input.filter.ranks.len;
-	AUTO_FREE char *path = (is_whole ? path_beside(operands.values[0]) : NULL) ?:
-										     temporary_path();
+	AUTO_FREE char *path = is_whole ? path_beside(operands.values[0]) : NULL;
 
+	path = path ?: temporary_path();
 	if (!path || write_page(input.report, path))
 		return EXIT_FAILED;
 	if (!open_in_browser(path))

@@ -126,12 +126,14 @@ static int open_parts(struct daemon *daemon)
 		return err;
 	watch->errands.loop = watch->session.loop;
 	daemon->signal_fd = signals_open();
-	return MIN(daemon->signal_fd, 0)				       ?:
-		       store_open(&watch->store)			       ?:
-		       service_open(watch, &daemon->serving, &daemon->service) ?:
-		       hangs_open(watch, &watch->hangs)			       ?:
-		       watch->settings.signals ? signal_probe_open(watch, &watch->signal_probe) :
-						 0;
+	if (daemon->signal_fd < 0)
+		return daemon->signal_fd;
+	err = store_open(&watch->store);
+	err = err ?: service_open(watch, &daemon->serving, &daemon->service);
+	err = err ?: hangs_open(watch, &watch->hangs);
+	if (!err && watch->settings.signals)
+		err = signal_probe_open(watch, &watch->signal_probe);
+	return err;
 }
 
 static int collect(struct daemon *daemon)
@@ -171,16 +173,11 @@ static int run_watch(void *context)
 {
 	struct daemon *daemon = context;
 	struct watch *watch = &daemon->watch;
-	struct launch *launch = &watch->session.launch;
 	int err = open_parts(daemon) ?: collect(daemon);
 
 	errands_finish(&watch->errands);
-	if (launch->released && !launch_poll(launch))
-		log_info("%s (pid %d) is still running", launch->path, launch->pid);
 
-	int status = daemon->interrupted && launch->exit_status == 128 + SIGINT ?
-			     0 :
-			     launch->exit_status;
+	int status = signals_command_status(&watch->session.launch, daemon->interrupted);
 
 	service_close(daemon->service);
 	signal_probe_close(watch->signal_probe);

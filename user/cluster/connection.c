@@ -85,8 +85,8 @@ static const char *logged_text(const char *line, const char *level)
 
 static void hear_error_line(struct connection *connection, const char *line)
 {
-	const char *error = logged_text(line, "[ERROR]: "), *warning = logged_text(line, "[WARNING]"
-											 ": ");
+	const char *error = logged_text(line, "[ERROR]: ");
+	const char *warning = logged_text(line, "[WARNING]: ");
 
 	if (warning) {
 		log_warning("%s: %s", connection->host, warning);

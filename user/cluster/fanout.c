@@ -82,8 +82,7 @@ static int empty_spool(const struct fanout *fanout, int spool)
 	return err;
 }
 
-/* An equal share of the time that is left, for this host and those that will follow in its place.
- */
+/* An equal share of the time left, for this host and those that will follow in its place. */
 static uint64_t turn_end_ns(const struct fanout *fanout)
 {
 	const struct fanout_plan *plan = fanout->plan;

@@ -11,6 +11,5 @@ const char *dump_path_check(const struct store *store, const char *asked, const 
  * Logs its failure.
  */
 int dump_path_enter(const struct store *store, const char *relative);
-/* Beforehand, in the watch: make the path's first directory, as one of its own. Logs its failure.
- */
+/* Beforehand, in the watch: make the path's first directory its own. Logs its failure. */
 int dump_path_reserve(const struct store *store, const char *relative);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "service/exposition.h"
-#include "service/http.h"
 #include "service/kernel_trace.h"
+#include "service/request.h"
 
 struct hosting;
 

@@ -4,14 +4,12 @@
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <microhttpd.h>
-#include <stdarg.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/vec.h"
-#include "render/json.h"
 
 #define LIBRARY "libmicrohttpd.so.12"
 #define MAX_HEADER_BYTES (16 << 10)
@@ -89,8 +87,8 @@ static char *address_text(const union http_address *address)
 	return xasprintf(is_v6 ? "[%s]:%u" : "%s:%u", host, ntohs(address->v4.sin_port));
 }
 
-void http_answer(struct http_request *request, enum http_status status, const char *content_type,
-		 const char *text)
+static void send_answer(struct http_request *request, enum http_status status,
+			const char *content_type, const char *text)
 {
 	struct exchange *exchange = (struct exchange *)request;
 
@@ -106,21 +104,6 @@ void http_answer(struct http_request *request, enum http_status status, const ch
 		return;
 	mhd.resume_connection(exchange->connection);
 	loop_timer_set(exchange->server->timer, clock_now_ns(), 0);
-}
-
-void http_refuse(struct http_request *request, enum http_status status, const char *format, ...)
-{
-	char reason[512];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(reason, sizeof(reason), format, args);
-	va_end(args);
-
-	json_auto_t *answer = json_pack("{so}", "error", json_untrusted(reason));
-	AUTO_FREE char *text = json_dumps(answer, JSON_ENSURE_ASCII);
-
-	http_answer(request, status, "application/json", text ?: "{}");
 }
 
 /* In a time that does not tell how much of it is right. */
@@ -180,9 +163,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	struct exchange *exchange = *state;
 
 	if (!exchange) {
-		*state = exchange =
-			xmemdup(&(struct exchange){ { method, path }, server, connection },
-				sizeof(*exchange));
+		*state = exchange = xmemdup(
+			&(struct exchange){
+				{ method, path, .send = send_answer }, server, connection },
+			sizeof(*exchange));
 		check_headers(exchange);
 	} else if (*size) {
 		/* Only a chunked body gets this far, and cannot be answered midway. */

@@ -2,8 +2,8 @@
 #include "service/kernel_trace.h"
 
 #include "base/log.h"
-#include "workflow/dumps.h"
 #include "service/dump_path.h"
+#include "workflow/dumps.h"
 
 #define FIRST_WAIT_NS (2 * NS_PER_S)
 /* Then it writes what there is. */

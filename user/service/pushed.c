@@ -84,10 +84,10 @@ static bool read_labels(json_t *map, struct buffer *out)
 		return false;
 	json_object_foreach(map, name, item)
 		labels[count++] = (struct label){ name, json_string_value(item) };
-	for (size_t i = 0; (item = json_array_get(map, i)); i++)
-		labels[count++] = (struct label){ json_string_value(json_object_get(item, "key")),
-						  json_string_value(json_object_get(item, "valu"
-											  "e")) };
+	for (size_t i = 0; (item = json_array_get(map, i)); i++) {
+		labels[count].name = json_string_value(json_object_get(item, "key"));
+		labels[count++].value = json_string_value(json_object_get(item, "value"));
+	}
 	for (size_t i = 0; i < count; i++)
 		if (!is_label(labels[i]))
 			return false;

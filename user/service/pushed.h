@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "service/exposition.h"
-#include "service/http.h"
+#include "service/request.h"
 
 struct pushed {
 	struct map by_key;

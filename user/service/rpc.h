@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "service/http.h"
+#include "service/request.h"
 
 /* Reads the fields of a message; one that is missing is 0 or "". */
 struct rpc_reader {

@@ -35,8 +35,8 @@ struct tracked {
 	uint64_t read_ns; /* 0: not since it was last in a call */
 	uint64_t moved_ns; /* when it was last seen elsewhere */
 	struct place place;
-	uint64_t inside_since_ns,
-		inside_ns; /* first and last seen at @place; 0: it is in no call */
+	/* First and last seen at @place; 0: it is in no call. */
+	uint64_t inside_since_ns, inside_ns;
 	uint64_t scrutiny_since_ns, stopped_ns;
 	uint64_t call_look, call_since_ns; /* of the last probed wait that a look found it in */
 	char call[MAX_CALL_BYTES];
@@ -220,9 +220,11 @@ static void read_thread(struct stalls *stalls, struct reading *reading,
 	thread->awaits_mutex = wait.owner_tid;
 	if (!thread->inside_since_ns)
 		return;
-	thread->never_polls = thread->place.never_polls || (starts_with(wait.syscall.text, "fute"
-											   "x") &&
-							    !(wait.flags & THREAD_WAIT_IS_TIMED));
+
+	bool is_untimed_futex = starts_with(wait.syscall.text, "futex") &&
+				!(wait.flags & THREAD_WAIT_IS_TIMED);
+
+	thread->never_polls = thread->place.never_polls || is_untimed_futex;
 	if (thread->never_polls || thread->blocked_since_ns < thread->inside_since_ns)
 		thread->inside_since_ns = thread->blocked_since_ns;
 	if (!thread->never_polls && moved_ns == thread->moved_ns)

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/output.h"
 #include "base/units.h"
+#include "base/vec.h"
 #include "report/chunk.h"
 
 #define REPORT_PATTERN "?sys_watch_[0-9]*" REPORT_SUFFIX

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "report/writer.h"
-#include "base/vec.h"
 
 /* A directory with this file is the watch's own, to count and to remove. */
 #define STORE_MARK ".xsys-watch"

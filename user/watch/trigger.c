@@ -8,6 +8,7 @@
 #include "report/format.h"
 #include "watch/debugger.h"
 #include "watch/trigger_text.h"
+#include "workflow/dump_directory.h"
 
 #define PRECEDING_NS (60 * NS_PER_S)
 
@@ -62,13 +63,13 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 	char *path = NULL;
 
 	json_object_update(account, trigger->details);
-	if (output_make_result_directory(store->path, "dump", ".partial", &unfinished))
+	if (dump_directory_begin(store->path, &unfinished))
 		return NULL;
 
 	int err = store_mark(unfinished)					?:
 			  write_account(account, unfinished, false)		?:
 			  write_account(account, unfinished, true)		?:
-			  dumps_fill_directory(findings, unfinished, false)	?:
+			  dump_directory_fill(unfinished, findings, false)	?:
 			  write_profile(trigger->watch, unfinished, wall_ns)	?:
 			  debugger_save_stacks(&findings->snapshot, unfinished) ?:
 			  findings->snapshot.nr_ranks ?
@@ -79,7 +80,7 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 	if (err)
 		log_warning("what could be written is in %s", unfinished);
 	else
-		dumps_publish_directory(unfinished, store->path, &path);
+		dump_directory_publish(unfinished, store->path, &path);
 	return path;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Taking a stack dump and saving it, for every subcommand that does. These log their failures. */
+/* Taking a stack dump until it can be diagnosed. These log their failures. */
 #pragma once
 
 #include "analysis/diagnosis.h"
@@ -11,8 +11,7 @@ struct dump_plan {
 	struct dump_settings settings;
 	uint64_t timeout_ns; /* for all rounds, not counting the intervals asked for */
 	uint64_t samples, interval_ns; /* at least this many rounds; 0 is 1 */
-	bool will_be_merged; /* so these ranks need the evidence that the whole job's diagnosis will
-			      */
+	bool will_be_merged; /* so it must gather the evidence for the whole job's diagnosis */
 	const char *target, *trigger; /* recorded as facts; may be NULL */
 	/* Writes what is known beforehand into the dump's report; may be NULL. */
 	void (*prepare)(void *context, struct report_writer *writer);
@@ -37,13 +36,3 @@ void memory_report_close(struct memory_report *report);
 
 /* Dump @pids, and look again briefly if that does not settle the diagnosis. Creates @out. */
 int dumps_take(const struct dump_plan *plan, const pid_list *pids, struct memory_report *out);
-
-/*
- * Make "@parent/xsys_output_<timestamp>", which appears whole. Its stackcore files need a dump
- * with attachments. The caller frees @path.
- */
-int dumps_save_directory(const struct findings *findings, const char *parent, bool full,
-			 char **path);
-/* The same in two steps, between which files can be added. The caller frees both paths. */
-int dumps_fill_directory(const struct findings *findings, const char *unfinished, bool full);
-int dumps_publish_directory(const char *unfinished, const char *parent, char **path);

@@ -63,6 +63,7 @@ def test_a_late_start_has_whole_python_stacks(spawn):
 def test_orphans_stay_targets_from_one_collection_to_the_next(spawn):
     child, pid = launch(spawn)
     orphan = int(tell(child, "orphan"))
+    tell(child, "burn 0")  # By then its parent is gone.
     for name in "ab":
         xsys("start", "-o", name)
         xsys("stop")

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/units.h"
 
+#define MAX_REPLACE_ATTEMPTS 10000
 #define PASS_THROUGH (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
 static bool id_from_environment(const char *name, uint64_t *id)
@@ -146,7 +147,7 @@ static bool is_destination(const struct stat *status)
 	       (S_ISFIFO(status->st_mode) && is_trusted(status->st_uid));
 }
 
-static int replace_at(int directory_fd, const char *name)
+static int try_replace_at(int directory_fd, const char *name)
 {
 	struct stat old;
 
@@ -159,7 +160,19 @@ static int replace_at(int directory_fd, const char *name)
 	}
 	if (S_ISBLK(old.st_mode))
 		return -EPERM;
-	return unlinkat(directory_fd, name, 0) ? -errno : output_create_at(directory_fd, name);
+	if (unlinkat(directory_fd, name, 0) && errno != ENOENT)
+		return -errno;
+	return output_create_at(directory_fd, name);
+}
+
+/* Another writer may come between the removal and the creation. */
+static int replace_at(int directory_fd, const char *name)
+{
+	int fd = -EEXIST;
+
+	for (int attempt = 0; fd == -EEXIST && attempt < MAX_REPLACE_ATTEMPTS; attempt++)
+		fd = try_replace_at(directory_fd, name);
+	return fd;
 }
 
 int output_create(const char *path, bool replace, int *fd)

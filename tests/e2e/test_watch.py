@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import folded, only_error, process_state, run, stats, wait_until, xsys
+from jobs import saved_dump
 from watching import Watch
 
 BUSY = ["nice", "sh", "-c", "while :; do :; done"]
@@ -57,6 +58,19 @@ def test_the_oldest_of_its_own_files_go_first(spawn):
         time.sleep(0.05)
     watch.stop()
     assert Path("out/xsys_output_1/stacks.txt").exists() and Path("out/mine.xsysrep").exists()
+
+
+def test_a_large_dump_sheds_files_to_fit(spawn):
+    job = spawn("sh", "-c", "trap '' USR1; for i in $(seq 40); do sleep 1000 & done; echo; wait")
+    job.stdout.readline()
+    watch = Watch(spawn, "--max-disk=128K", "-r=memory", "--on-signal=USR1", f"--tree={job.pid}")
+    job.send_signal(signal.SIGUSR1)
+    watch.expect("(?s)goes without report.html, stackcore_.*See ")
+    watch.stop()
+    assert sum(path.stat().st_size for path in watch.directory.rglob("*")) <= 128 << 10
+    (dump,) = watch.dumps()
+    assert len(saved_dump(dump / "report.xsysrep")["processes"]) == 41
+    assert "sleep" in (dump / "stacks.txt").read_text() and (dump / "trigger.json").exists()
 
 
 @pytest.fixture

@@ -165,6 +165,8 @@ def test_pushed_gauges(spawn):
     register(status=400, gauge_prefix="xsys_hang 1\n")
     register(status=400, labels={'a"} 1\n': "b"})
     register(status=400, local_rank=-1)
+    assert "1024 bytes" in register(status=400, labels=dict.fromkeys("abcdef", "x" * 200))["error"]
+    register(kernel_name="0", labels=None)
     for index in range(1023):
         register(kernel_name=str(index), labels=[{"key": "n", "value": str(index)}])
     register(status=429, kernel_name="one more")
@@ -206,6 +208,21 @@ def test_requests_stay_within_bounds(spawn):
         client.sendall(f"POST /HostingService/DumpStringStacktrace HTTP/1.0\r\n"
                        f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
     assert {client.makefile("rb").readline().split()[1] for client in clients} == {b"200", b"429"}
+
+
+def test_no_dump_path_escapes_the_budget(spawn):
+    (rank, _), watch = start_job(spawn, "--max-disk=8M")
+    watch.call("DumpKernelTrace", dump_path="awaited", dump_count=1)
+    shutil.rmtree("out/awaited")  # As the budget would.
+    watch.call("DumpStringStacktrace", pid=rank.pid, dump_path="xsys_watch_1.xsysrep")
+    watch.stop()
+    for name in "awaited", "xsys_watch_1.xsysrep":
+        run("truncate", "--size=8M", f"out/{name}/large")
+        os.utime(f"out/{name}", (1, 1))
+    os.mkdir("out/newest")
+    Path("out/newest/.xsys-watch").touch()
+    xsys("watch", "--output=out", "--max-disk=8M", "-r=memory", "--listen=none", "true")
+    assert not list(Path("out").glob("*/large"))
 
 
 def test_a_token_guards_every_call(spawn):

@@ -14,12 +14,11 @@
 /* The watch removes its directories when they are old, so it must not take over another's. */
 static bool is_available(const struct store *store, const char *top)
 {
-	AUTO_FREE char *mark = xasprintf("%s/" STORE_MARK, top);
 	struct stat status;
 
 	if (fstatat(store->directory_fd, top, &status, AT_SYMLINK_NOFOLLOW))
 		return errno == ENOENT;
-	return S_ISDIR(status.st_mode) && !faccessat(store->directory_fd, mark, F_OK, 0);
+	return store_owns(store, top);
 }
 
 const char *dump_path_check(const struct store *store, const char *asked, const char **refusal)
@@ -40,7 +39,7 @@ const char *dump_path_check(const struct store *store, const char *asked, const 
 		relative = DEFAULT_NAME;
 	*refusal = "it is too long or deep, or a part of it starts with a dot";
 	for (const char *at = relative; *at; at += strcspn(at, "/"), at += strspn(at, "/"))
-		if (*at == '.' || ++components > MAX_COMPONENTS ||
+		if (*at == '.' || ++components > MAX_COMPONENTS || strcspn(at, "/") > NAME_MAX ||
 		    strlen(relative) > MAX_PATH_BYTES)
 			return NULL;
 
@@ -63,21 +62,29 @@ static int enter(const char *name)
 	return err;
 }
 
-int dump_path_enter(const struct store *store, const char *relative)
+static char *top_path(const struct store *store, const char *relative)
 {
-	AUTO_FREE char *copy = xstrdup(relative);
-	int err = chdir(store->path) ? log_fail(-errno, "cannot enter %s: %m", store->path) : 0;
-
-	for (char *rest = copy, *name; !err && (name = strsep(&rest, "/"));)
-		if (*name)
-			err = enter(name);
-	return err;
+	return xasprintf("%s/%.*s", store->path, (int)strcspn(relative, "/"), relative);
 }
 
 int dump_path_reserve(const struct store *store, const char *relative)
 {
-	AUTO_FREE char *top =
-		xasprintf("%s/%.*s", store->path, (int)strcspn(relative, "/"), relative);
+	AUTO_FREE char *top = top_path(store, relative);
 
 	return output_make_directory(top) ?: store_mark(top);
+}
+
+int dump_path_enter(const struct store *store, const char *relative)
+{
+	AUTO_FREE char *copy = xstrdup(relative);
+	AUTO_FREE char *top = top_path(store, relative);
+	/* The budget may have removed it while a timeline was awaited. */
+	int err = access(top, F_OK) ? dump_path_reserve(store, relative) : 0;
+
+	if (!err && chdir(store->path))
+		return log_fail(-errno, "cannot enter %s: %m", store->path);
+	for (char *rest = copy, *name; !err && (name = strsep(&rest, "/"));)
+		if (*name)
+			err = enter(name);
+	return err;
 }

@@ -47,8 +47,11 @@ static void on_cut(void *context, json_t *result)
 		return;
 	}
 	if (trace->directory) {
-		log_info("wrote the timelines of %d ranks to %s/%s", ranks, watch->store.path,
-			 trace->directory);
+		if (result)
+			log_info("wrote the timelines of %d ranks to %s/%s", ranks,
+				 watch->store.path, trace->directory);
+		else
+			log_warning("the timelines could not be saved");
 		++*(result ? &watch->dumps[TRIGGER_REQUEST] : &watch->failed_dumps);
 		trace->state.took_s = waited_ns / NS_PER_S;
 		store_prune(&watch->store);

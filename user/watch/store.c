@@ -17,6 +17,8 @@
 #define REPORT_PATTERN "?sys_watch_[0-9]*" REPORT_SUFFIX
 /* One share of the budget is kept for the open file, and one for the next dump. */
 #define SHARES 8
+/* A directory with this file is the watch's own, to count and to remove. */
+#define STORE_MARK ".xsys-watch"
 #define RETRY_NS NS_PER_S
 #define JITTER_NS (100 * NS_PER_MS)
 #define MAX_DEPTH 16
@@ -73,20 +75,27 @@ static int compare_ages(const void *left, const void *right)
 	return COMPARE(a->modified_ns, b->modified_ns) ?: strcmp(a->name, b->name);
 }
 
+static bool is_marked(int parent_fd, const char *name)
+{
+	AUTO_CLOSE int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	return fd >= 0 && !faccessat(fd, STORE_MARK, F_OK, 0);
+}
+
 /* The oldest first. */
 static void list_own(int directory_fd, entry_list *out)
 {
 	DIR *directory = open_directory(directory_fd, ".");
 
 	for (const char *name; (name = next_name(directory));) {
-		AUTO_FREE char *mark = xasprintf("%s/" STORE_MARK, name);
-		bool is_report = !fnmatch(REPORT_PATTERN, name, 0);
 		struct stat status;
 
-		if (fstatat(directory_fd, name, &status, AT_SYMLINK_NOFOLLOW) ||
-		    !(is_report ?
-			      S_ISREG(status.st_mode) :
-			      S_ISDIR(status.st_mode) && !faccessat(directory_fd, mark, F_OK, 0)))
+		if (fstatat(directory_fd, name, &status, AT_SYMLINK_NOFOLLOW))
+			continue;
+
+		bool is_report = S_ISREG(status.st_mode) && !fnmatch(REPORT_PATTERN, name, 0);
+
+		if (!is_report && !is_marked(directory_fd, name))
 			continue;
 		vec_push(out,
 			 (struct entry){ xstrdup(name), walk(directory_fd, name, false, 0),
@@ -124,6 +133,12 @@ static uint64_t remove_oldest(const struct store *store, entry_list *entries, bo
 	return 0;
 }
 
+/* What all but the open file may take. */
+static uint64_t room_bytes(const struct store *store)
+{
+	return store->max_bytes / SHARES * (SHARES - 2);
+}
+
 void store_prune(struct store *store)
 {
 	AUTO(entry_list_free) entry_list entries = {};
@@ -133,7 +148,7 @@ void store_prune(struct store *store)
 	vec_foreach(entry, &entries)
 		if (!store->name || !streq(entry->name, store->name))
 			bytes[entry->is_report] += entry->bytes;
-	while (bytes[0] + bytes[1] > store->max_bytes / SHARES * (SHARES - 2)) {
+	while (bytes[0] + bytes[1] > room_bytes(store)) {
 		/* Dumps are rare and precious, so they go only if they are the larger part. */
 		bool is_report = bytes[1] >= bytes[0];
 		uint64_t freed = remove_oldest(store, &entries, is_report);
@@ -143,6 +158,37 @@ void store_prune(struct store *store)
 		bytes[is_report] -= MIN(freed, bytes[is_report]);
 	}
 	store->closed_bytes = bytes[0] + bytes[1];
+}
+
+void store_fit_dump(const struct store *store, const char *path)
+{
+	/* The least needed first. The dump's report, its text and its trigger always stay. */
+	static const char *const dispensable[] = {
+		"report.html",	   "stackcore_*", "*.dot",     "*.stacktrace",
+		"device_stacks_*", "stacks.json", "profile.*",
+	};
+	AUTO_BUFFER struct buffer removed = {};
+
+	for (size_t i = 0;
+	     i < ARRAY_SIZE(dispensable) && walk(AT_FDCWD, path, false, 0) > room_bytes(store);
+	     i++) {
+		DIR *directory = open_directory(AT_FDCWD, path);
+		bool was_there = false;
+
+		for (const char *name; (name = next_name(directory));)
+			if (!fnmatch(dispensable[i], name, 0))
+				was_there |= !unlinkat(dirfd(directory), name, 0);
+		if (was_there)
+			buffer_printf(&removed, "%s%s", removed.len ? ", " : "", dispensable[i]);
+	}
+	if (removed.len)
+		log_warning("the dump is too large for --max-disk, so it goes without %s",
+			    removed.data);
+}
+
+bool store_owns(const struct store *store, const char *name)
+{
+	return is_marked(store->directory_fd, name);
 }
 
 bool store_is_too_large(const struct store *store, const char *name)

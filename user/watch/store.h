@@ -4,9 +4,6 @@
 
 #include "report/writer.h"
 
-/* A directory with this file is the watch's own, to count and to remove. */
-#define STORE_MARK ".xsys-watch"
-
 struct store {
 	/* Set these, and the rest by STORE_INIT. */
 	const char *directory;
@@ -34,10 +31,14 @@ void store_close(struct store *store);
 void store_maintain(struct store *store, struct report_writer *report);
 /* Count anew, and remove the oldest until the rest fits. */
 void store_prune(struct store *store);
+/* Whether the entry @name is a directory that store_mark() has marked. */
+bool store_owns(const struct store *store, const char *name);
 /* Whether the entry @name has outgrown the room that the budget keeps for one dump. */
 bool store_is_too_large(const struct store *store, const char *name);
 
-/* Make @directory the watch's own. Logs its failure. */
+/* For an errand: remove the files of the dump at @path that the budget has no room for. */
+void store_fit_dump(const struct store *store, const char *path);
+/* Make @directory the watch's own, to count and to remove. Logs its failure. */
 int store_mark(const char *directory);
 /*
  * For an errand: copy the reports to @fd, from wall-clock @since_ns or somewhat before, up to the

@@ -51,32 +51,42 @@ static int write_profile(const struct watch *watch, const char *directory, uint6
 	return err;
 }
 
-static char *save(const struct trigger *trigger, const struct findings *findings, uint64_t wall_ns)
+static int fill(const char *directory, const struct trigger *trigger,
+		const struct findings *findings, uint64_t wall_ns)
 {
-	const struct store *store = &trigger->watch->store;
+	const struct snapshot *snapshot = &findings->snapshot;
 	json_auto_t *account = json_pack("{si ss sf so so}", "schema", 1, "trigger",
 					 trigger_names[trigger->kind], "time_s",
 					 (double)wall_ns / 1e9, "reason",
 					 json_untrusted(trigger->reason), "diagnosis",
 					 json_untrusted(findings->diagnosis.headline));
+	int err = store_mark(directory);
+
+	json_object_update(account, trigger->details);
+	err = err ?: write_account(account, directory, false);
+	err = err ?: write_account(account, directory, true);
+	err = err ?: dump_directory_fill(directory, findings, false);
+	err = err ?: write_profile(trigger->watch, directory, wall_ns);
+	err = err ?: debugger_save_stacks(snapshot, directory);
+	if (!err && snapshot->nr_ranks)
+		err = xpu_timer_write_stacktraces(&(struct xpu_timer_output){ directory },
+						  snapshot);
+	return err;
+}
+
+/* The directory's path, or NULL. */
+static char *save(const struct trigger *trigger, const struct findings *findings, uint64_t wall_ns)
+{
+	const struct store *store = &trigger->watch->store;
 	AUTO_FREE char *unfinished = NULL;
 	char *path = NULL;
 
-	json_object_update(account, trigger->details);
 	if (dump_directory_begin(store->path, &unfinished))
 		return NULL;
 
-	int err = store_mark(unfinished)					?:
-			  write_account(account, unfinished, false)		?:
-			  write_account(account, unfinished, true)		?:
-			  dump_directory_fill(unfinished, findings, false)	?:
-			  write_profile(trigger->watch, unfinished, wall_ns)	?:
-			  debugger_save_stacks(&findings->snapshot, unfinished) ?:
-			  findings->snapshot.nr_ranks ?
-			  xpu_timer_write_stacktraces(&(struct xpu_timer_output){ unfinished },
-						      &findings->snapshot) :
-			  0;
+	int err = fill(unfinished, trigger, findings, wall_ns);
 
+	store_fit_dump(store, unfinished);
 	if (err)
 		log_warning("what could be written is in %s", unfinished);
 	else

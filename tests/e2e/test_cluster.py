@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from cluster import NETWORK, NODES, PASSWORD, SKEW_S, USER, Cluster
 from harness import XSYS, read_line, run, stats, wait_until, xsys
-from jobs import MPIRUN, SCREEN_LINES, rank_of, ring, saved_dump
+from jobs import (MPIRUN, SCREEN_LINES, rank_environment, rank_of, ring, saved_dump,
+                  synthetic_dumps)
 
 ALL = "--hosts=node[1-3]"
 TCP_MPI = [*MPIRUN, "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", f"{NETWORK}.0/24",
@@ -126,6 +127,43 @@ def test_hosts_that_are_down_or_silent_do_not_block_the_rest(cluster, sleepers):
     assert diagnosis["missing_hosts"] == ["localhost", "login"]
     assert "no answer in" in diagnosis["gaps"][0] and "refused" in diagnosis["gaps"][0]
     assert "refused" in cluster.xsys("stack", "--hosts=login", sleepers, status=1).stderr
+
+
+@pytest.fixture
+def canned_hosts(monkeypatch):
+    """An ssh that reaches nothing, and says what the file with the host's name holds."""
+    Path("bin").mkdir()
+    Path("bin/ssh").write_text('#!/bin/sh\nexec 3<&0; cat "said/$3"; cat <&3 >/dev/null\n')
+    os.chmod("bin/ssh", 0o755)
+    monkeypatch.setenv("PATH", f"{os.getcwd()}/bin:{os.environ['PATH']}")
+    Path("said").mkdir()
+    return Path("said")
+
+
+def test_of_many_hosts_what_arrived_by_the_deadline_is_merged(canned_hosts):
+    reports = [Path(path).read_bytes() for path in synthetic_dumps("dumps", 8 * 64, 3)]
+    for index, report in enumerate(reports):
+        (canned_hosts / f"n{index}").write_bytes(
+            b"xsys:data %d\n%b\nxsys:exit 0\n" % (len(report), report))
+    (canned_hosts / "n61").write_text("")
+    (canned_hosts / "n62").write_text("xsys:data 1000\nand then no more")
+    (canned_hosts / "n63").write_text(f"xsys:data {1 << 40}\n")
+    result = xsys("stack", "--hosts=n[0-63]", "--timeout=5", "--match=job",
+                  "--format=json", status=3)
+    document = json.loads(result.stdout)
+    diagnosis = document["diagnosis"]
+    assert diagnosis["missing_hosts"] == ["n61", "n62", "n63"]
+    assert len(document["processes"]) == 8 * 61 and len(diagnosis["missing_ranks"]) == 8 * 3
+    assert diagnosis["suspect_ranks"] == [3]
+    assert "n63: its report is larger than 256 MiB" in result.stderr
+
+
+def test_a_rank_that_has_gone_heads_the_dump(spawn):
+    ranks = [spawn("sleep", 4244, env=rank_environment(rank, 4)) for rank in range(4)]
+    ranks[2].kill()
+    ranks[2].wait()
+    text = xsys("stack", "--match=sleep 4244").stdout
+    assert text.startswith("Missing rank: [2] of 4, dead")
 
 
 def test_a_host_without_the_job_is_named_but_no_failure(cluster):

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cluster/protocol.h"
 
 #define BLOCK_BYTES (64 << 10)
@@ -51,6 +52,22 @@ static void answer_clock(struct connection *connection)
 	send_bytes(connection, connection->answer, len);
 }
 
+static void expect_data(struct connection *connection, uint64_t size)
+{
+	uint64_t max_bytes = connection->max_report_bytes;
+
+	if (!max_bytes || size <= max_bytes - connection->report_bytes) {
+		connection->data_bytes_due = size;
+		return;
+	}
+
+	AUTO_FREE char *text =
+		xasprintf("its report is larger than %s", format_size(max_bytes).text);
+
+	complain(connection, text);
+	connection->ended = true;
+}
+
 static void hear_line(struct connection *connection, const char *line)
 {
 	uint64_t number = strtoull(strchrnul(line, ' '), NULL, 10);
@@ -66,7 +83,7 @@ static void hear_line(struct connection *connection, const char *line)
 	} else if (streq(line, SAY_CLOCK)) {
 		answer_clock(connection);
 	} else if (starts_with(line, SAY_DATA)) {
-		connection->data_bytes_due = number;
+		expect_data(connection, number);
 	} else if (starts_with(line, SAY_EXIT)) {
 		connection->exit_status = (uint8_t)number;
 		connection->ended = true;
@@ -139,6 +156,8 @@ static bool read_stream(struct connection *connection, int *fd)
 		if (fd == &connection->launched.errors)
 			at += take_line(connection, &connection->error_line, at, end - at,
 					hear_error_line);
+		else if (connection->ended)
+			break;
 		else if (connection->data_bytes_due)
 			at += take_data(connection, at, end - at);
 		else

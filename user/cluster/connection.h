@@ -10,6 +10,7 @@ struct connection {
 	struct bootstrap *bootstrap;
 	int report_fd; /* where its report goes; not the connection's own */
 	uint64_t deadline_ns; /* which the host is told of; 0: none */
+	uint64_t max_report_bytes; /* 0: any size */
 	bool relays_output; /* all that it writes to stderr is shown, not only its log */
 
 	struct launched launched;

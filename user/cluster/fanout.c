@@ -24,6 +24,8 @@
 #define SILENCE_NS (15 * HEARTBEAT_NS)
 #define LAUNCHER_EXIT_NS (150 * NS_PER_MS)
 #define MAX_HOSTS_LOGGED 8
+/* Of one host. */
+#define MAX_BYTES_IN_MEMORY (256 << 20)
 
 struct fanout {
 	const struct fanout_plan *plan;
@@ -102,6 +104,7 @@ static void open_next(struct fanout *fanout)
 		.bootstrap = &fanout->bootstrap,
 		.report_fd = open_spool(fanout),
 		.deadline_ns = turn_end_ns(fanout),
+		.max_report_bytes = fanout->plan->spool_directory ? 0 : MAX_BYTES_IN_MEMORY,
 		.relays_output = !fanout->plan->deadline_ns,
 	};
 	fanout->next_host++;
@@ -152,7 +155,7 @@ static void conclude(struct fanout *fanout, struct connection *connection)
 
 		record_missing(fanout, connection->host, reason);
 	}
-	if (connection->launched.pid && !connection->ended)
+	if (connection->launched.pid && connection->exit_status < 0)
 		kill(connection->launched.pid, SIGTERM);
 	if (connection->launched.pid)
 		vec_push(&fanout->launchers, connection->launched.pid);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #define MAX_HOSTS (1 << 17)
 #define MAX_NAME_BYTES 320
@@ -92,9 +93,8 @@ static size_t item_length(const char *text)
 	return len;
 }
 
-int hostlist_parse(const char *text, hostlist *hosts)
+static int add_items(struct expansion *expansion, const char *text)
 {
-	struct expansion expansion = { hosts, .made = hosts->entries.len };
 	int err = 0;
 
 	for (size_t len; !err && *text; text += len + !!text[len]) {
@@ -102,10 +102,10 @@ int hostlist_parse(const char *text, hostlist *hosts)
 
 		AUTO_FREE char *item = xstrndup(text, len);
 
-		buffer_clear(&expansion.name);
+		buffer_clear(&expansion->name);
 		/* An MPI host file has "slots=8" after the name. */
 		if (len && (*item == '-' || !strchr(item, '=')))
-			err = expand(&expansion, item);
+			err = expand(expansion, item);
 		if (err == -E2BIG)
 			log_error("'%s' makes more than %d hosts; check its ranges", item,
 				  MAX_HOSTS);
@@ -113,18 +113,27 @@ int hostlist_parse(const char *text, hostlist *hosts)
 			log_error("'%s' is not a host name, or a pattern such as node[01-64]",
 				  item);
 	}
-	buffer_free(&expansion.name);
+	buffer_free(&expansion->name);
 	return err;
+}
+
+int hostlist_parse(const char *text, hostlist *hosts)
+{
+	return add_items(&(struct expansion){ hosts, .made = hosts->entries.len }, text);
 }
 
 static int load_file(const char *path, hostlist *hosts)
 {
 	AUTO_BUFFER struct buffer content = {};
-	int err = file_read(AT_FDCWD, path, MAX_FILE_BYTES, &content);
+	struct expansion expansion = { hosts, .made = hosts->entries.len };
+	int err = file_read(AT_FDCWD, path, MAX_FILE_BYTES + 1, &content);
 	char *rest = content.data;
 
 	if (err)
 		return log_fail(err, "cannot read the host file %s: %s", path, strerror(-err));
+	if (content.len > MAX_FILE_BYTES)
+		return log_fail(-EFBIG, "the host file %s is larger than %s", path,
+				format_size(MAX_FILE_BYTES).text);
 	if (strlen(buffer_text(&content)) != content.len)
 		return log_fail(-EINVAL, "the host file %s is not plain text; save it as UTF-8",
 				path);
@@ -136,7 +145,7 @@ static int load_file(const char *path, hostlist *hosts)
 		/* MPICH writes "node1:8". */
 		if (colon && !colon[1 + strspn(colon + 1, DIGITS)])
 			*colon = '\0';
-		err = hostlist_parse(line, hosts);
+		err = add_items(&expansion, line);
 	}
 	return err;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import XSYS, only_error, run, xsys
+from harness import XSYS, only_error, run, stats, xsys
 from running import AS_NOBODY
 
 FAILED, USAGE = 1, 2
@@ -53,6 +53,8 @@ FAILED, USAGE = 1, 2
     ("profile ./no-such-command", FAILED, "No such file"),
     ("profile /etc/passwd", FAILED, "not an executable"),
     ("profile '\x1b[2J\nx'", FAILED, "?[2J?x"),
+    ("launch -o - touch ran", USAGE, "give -o a name"),
+    ("merge -o - r", USAGE, "give -o a name"),
     ("status now", USAGE, "takes no 'now'"),
     ("stats", USAGE, "name a report"),
     ("stats absent", FAILED, "cannot open absent"),
@@ -81,6 +83,19 @@ def test_a_script_whose_interpreter_is_missing_costs_no_old_report():
     assert "interpreter /no/such/python" in only_error(result)
     assert sorted(os.listdir()) == ["old.xsysrep", "train"]
     assert Path("old.xsysrep").read_text() == "old"
+
+
+@pytest.mark.parametrize("text, said", [("#" * (16 << 20) + "\n!", "larger than 16 MiB"),
+                                        ("n[1-99999]\n" * 9999, "more than 131072 hosts")],
+                         ids=["bytes", "names"])
+def test_a_host_file_beyond_the_limits(text, said):
+    Path("hosts").write_text(text)
+    assert said in only_error(xsys("stack", "--hosts=hosts", "--help", status=USAGE))
+
+
+def test_a_distant_end_time_leaves_nothing_out():
+    xsys("profile", "-r=memory", "-o", "report", "true")
+    assert [row["name"] for row in stats("report", "--to=2600-01-01")["process"]] == ["true"]
 
 
 def test_a_thread_id_is_answered_with_its_process():

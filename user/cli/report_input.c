@@ -60,7 +60,7 @@ static int parse_calendar_time(const char *text, const struct span *span, uint64
 			seconds = earlier;
 		if (seconds <= 0)
 			return -ERANGE;
-		*out_ns = seconds * NS_PER_S;
+		*out_ns = MIN((uint64_t)seconds, INT64_MAX / NS_PER_S) * NS_PER_S;
 		return 0;
 	}
 	return -EINVAL;

@@ -22,8 +22,8 @@ const struct cli_option results_options[] = {
 	{ 0, "output", "DIR", "Make the result directory here instead of in the working directory",
 	  cli_set_text, FIELD(parent) },
 	{ 'o', NULL, "NAME",
-	  "Write only NAME.xsysrep, or - for stdout; %h is the host, %p the pid, %t the time, "
-	  "%q{VAR} a variable",
+	  "Write only NAME.xsysrep, or in profile - for stdout; %h is the host, %p the pid, %t the "
+	  "time, %q{VAR} a variable",
 	  cli_set_text, FIELD(pattern) },
 	{ 'f', "force", NULL, "Replace NAME.xsysrep if it exists", cli_set_flag, FIELD(force) },
 	{},
@@ -55,6 +55,9 @@ int report_name_expand(const char *pattern, unsigned int pid, char **path)
 	AUTO_BUFFER struct buffer name = {};
 	struct utsname system;
 
+	if (streq(pattern, "-"))
+		return log_fail(-EINVAL, "only profile and stack send a report to stdout; give -o "
+					 "a name");
 	uname(&system);
 	for (const char *at = pattern; *at; at++) {
 		if (*at != '%' || *++at == '%')
@@ -86,7 +89,9 @@ int results_check(const struct results *results)
 	if (results->pattern && results->parent)
 		return log_fail(-EINVAL, "give -o for one report or --output for a directory, not "
 					 "both");
-	return results->pattern ? report_name_expand(results->pattern, 0, &path) : 0;
+	if (!results->pattern || results->streams)
+		return 0;
+	return report_name_expand(results->pattern, 0, &path);
 }
 
 static char *resolve(const struct results *results, const char *path)

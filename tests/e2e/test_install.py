@@ -53,6 +53,32 @@ def test_the_man_page_has_every_option_of_every_subcommand():
             assert spelling in text and description in " ".join(text.split())
 
 
+def test_the_reference_is_up_to_date():
+    page = (ROOT / "docs/reference.md").read_text()
+    assert page == run(PACKAGING / "reference", XSYS).stdout, (
+        "run: tools/packaging/reference build/xsys >new && mv new docs/reference.md")
+    everywhere = "--quiet", "--verbose", "--version", "--help"
+    sections = dict(zip(*[iter(re.split(r"^### (\w+)$", page, flags=re.M)[1:])] * 2))
+    assert list(sections) == re.findall(r"^  (\w+)  ", xsys("--help").stdout, re.M)
+    for name, text in sections.items():
+        for spelling in re.findall(r"^(--[^;]+);", xsys(name, "--list-options").stdout, re.M):
+            assert spelling in everywhere or re.search(f"{spelling}[=`]", text), name
+
+    sources = "".join(path.read_text() for path in (ROOT / "user").rglob("*.c"))
+    variables = re.findall(r'(?:getenv|variable|from_environment)\("(\w+)"', sources)
+    variables += re.findall(r'"([A-Z_]+)"', (ROOT / "user/target/environment.c").read_text())
+    assert len(variables) > 30 and not [name for name in variables if f"`{name}" not in page]
+
+
+def test_systemd_takes_the_unit():
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd-analyze is not installed")
+    result = run("unshare", "--mount", "sh", "-ec",
+                 'mount -t tmpfs none /usr/local/bin; cp "$0" /usr/local/bin/xsys; "$@"', XSYS,
+                 "systemd-analyze", "verify", "--man=no", ROOT / "tools/deploy/xsys-watch.service")
+    assert "xsys" not in result.stdout + result.stderr
+
+
 COMPLETIONS = [
     ("xsys prof", "xsys profile"),
     ("xsys profile --dur", "xsys profile --duration"),

@@ -77,8 +77,22 @@ int cli_set_text(const struct cli_value *value)
 	return 0;
 }
 
+/* "1 s to 30 d", which the caller frees. */
+static char *describe_range(const struct cli_option *option)
+{
+	struct formatted (*format)(uint64_t) = format_count;
+
+	if (option->set == cli_set_duration)
+		format = format_duration;
+	else if (option->set == cli_set_size)
+		format = format_size;
+	if (!option->max)
+		return xasprintf("%s or more", format(option->min).text);
+	return xasprintf("%s to %s", format(option->min).text, format(option->max).text);
+}
+
 static int set_in_range(const struct cli_value *value, int (*parse)(const char *, uint64_t *),
-			struct formatted (*format)(uint64_t), const char *expected)
+			const char *expected)
 {
 	const struct cli_option *option = value->option;
 	uint64_t number = 0;
@@ -87,29 +101,30 @@ static int set_in_range(const struct cli_value *value, int (*parse)(const char *
 	if (err == -EINVAL)
 		return log_fail(err, "%s takes %s, not '%s'", value->spelling, expected,
 				value->text);
-	if (err || number < option->min || (option->max && number > option->max))
-		return log_fail(-ERANGE, "%s=%s is out of range; it takes %s %s %s",
-				value->spelling, value->text, format(option->min).text,
-				option->max ? "to" : "or",
-				option->max ? format(option->max).text : "more");
+	if (err || number < option->min || (option->max && number > option->max)) {
+		AUTO_FREE char *range = describe_range(option);
+
+		return log_fail(-ERANGE, "%s=%s is out of range; it takes %s", value->spelling,
+				value->text, range);
+	}
 	*(uint64_t *)value->field = number;
 	return 0;
 }
 
 int cli_set_number(const struct cli_value *value)
 {
-	return set_in_range(value, parse_uint, format_count, "a whole number");
+	return set_in_range(value, parse_uint, "a whole number");
 }
 
 int cli_set_duration(const struct cli_value *value)
 {
-	return set_in_range(value, parse_duration, format_duration,
+	return set_in_range(value, parse_duration,
 			    "a duration in seconds or with a unit (500ms, 10m, 30d)");
 }
 
 int cli_set_size(const struct cli_value *value)
 {
-	return set_in_range(value, parse_size, format_size, "a size such as 200M");
+	return set_in_range(value, parse_size, "a size such as 200M");
 }
 
 int cli_set_choice(const struct cli_value *value)
@@ -160,6 +175,11 @@ static void print_option(const struct cli_option *option)
 	buffer_printf(&help, "%s", option->help);
 	for (size_t i = 0; option->choices && option->choices[i]; i++)
 		buffer_printf(&help, "%s%s", i ? ", " : ". From: ", option->choices[i]);
+	if (option->min || option->max) {
+		AUTO_FREE char *range = describe_range(option);
+
+		buffer_printf(&help, ". Range: %s", range);
+	}
 	if (column >= HELP_COLUMN)
 		column = printf("\n") - 1;
 	print_wrapped(help.data, column);

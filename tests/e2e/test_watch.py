@@ -73,6 +73,16 @@ def test_a_large_dump_sheds_files_to_fit(spawn):
     assert "sleep" in (dump / "stacks.txt").read_text() and (dump / "trigger.json").exists()
 
 
+def test_a_dumps_profile_reaches_back_over_the_end_of_summer_time(spawn):
+    xsys("watch", "-r=memory", "--listen=none", "--output=out", "true", prefix=["env", "TZ=AAA-2"])
+    job = spawn("sleep", 1000)
+    watch = Watch(spawn, "-r=memory", "--on-signal=CONT", f"--pid={job.pid}",
+                  prefix=["env", "TZ=AAA-1"])
+    job.send_signal(signal.SIGCONT)
+    profile = watch.await_dump()[0] / "profile.xsysrep"
+    assert "true" in [row["name"] for row in stats(profile)["process"]]
+
+
 @pytest.fixture
 def small_disk():
     os.mkdir("disk")

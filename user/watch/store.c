@@ -385,19 +385,22 @@ int store_copy_since(const struct store *store, const struct report_writer *repo
 
 	list_own(directory_fd, &entries);
 	vec_foreach(entry, &entries) {
-		if (err || !entry->is_report || entry->modified_ns < since_ns || !entry->bytes ||
-		    strcmp(entry->name, store->name) > 0)
+		if (err || !entry->is_report || entry->modified_ns < since_ns || !entry->bytes)
 			continue;
 
 		AUTO_CLOSE int in = openat(directory_fd, entry->name,
 					   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-		uint64_t max_bytes = streq(entry->name, store->name) ? report_file_bytes(report) :
-								       UINT64_MAX;
+		bool is_open = streq(entry->name, store->name);
+		uint64_t max_bytes = is_open ? report_file_bytes(report) : UINT64_MAX;
 		uint32_t first = UINT32_MAX;
 
 		/* A segment is copied whole, since its later chunks need the first. */
 		copy_segments(in, entry->name, since_ns, max_bytes, &first, -1);
 		err = copy_segments(in, entry->name, since_ns, max_bytes, &first, fd);
+		/* The rest began after the fork. Names cannot tell, since local time can go back.
+		 */
+		if (is_open)
+			break;
 	}
 	return err;
 }

@@ -112,6 +112,13 @@ def test_xsys_is_copied_only_where_it_is_missing(cluster, sleepers):
         wait_until(lambda: not cluster.shell(name, "find /run/tmp -name xsys").stdout)
 
 
+def test_the_copy_of_xsys_is_private(cluster):
+    result = cluster.xsys("profile", "--host=node3", "-r=os", "-o", "remote", "sh", "-c",
+                          "stat -c 'mode %a' /run/tmp/tmp.* /run/tmp/tmp.*/xsys")
+    assert {line for line in result.stderr.splitlines() if line.startswith("mode")} == {"mode 700"}
+    assert os.stat("remote.xsysrep").st_mode & 0o777 == 0o600
+
+
 def test_hosts_that_are_down_or_silent_do_not_block_the_rest(cluster, sleepers):
     # A server that accepts and never speaks holds ssh for good.
     mute = ("import socket, time; s = socket.create_server(('localhost', 22)); "

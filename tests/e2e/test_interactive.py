@@ -179,6 +179,13 @@ def test_the_socket_is_private(spawn, sockets):
     assert "not private" in only_error(xsys("launch", "--session=b", "true", status=1))
 
 
+def test_a_link_in_place_of_the_sockets_directory_is_refused(sockets):
+    os.mkdir("elsewhere", 0o700)
+    sockets.symlink_to("elsewhere")
+    assert "cannot open" in only_error(xsys("launch", "touch", "ran", status=1))
+    assert not os.listdir("elsewhere") and not Path("ran").exists()
+
+
 def test_a_silent_or_garbled_caller_does_not_hold_the_session(spawn, sockets):
     launch(spawn)
     os.chdir(sockets)

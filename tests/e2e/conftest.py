@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "running", "watching")
+pytest.register_assert_rewrite("dumping", "harness", "running", "watching")
 
 import harness  # noqa: E402 (after the line above)
 import jobs  # noqa: E402

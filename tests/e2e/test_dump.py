@@ -13,46 +13,12 @@ from pathlib import Path
 import pytest
 
 import pythons
-from harness import (OWN_PID_NAMESPACE, ROOT, WORKLOADS, XSYS, process_state, read_line, run,
-                     wait_until, workload, xsys)
+from dumping import assert_resting, dump, frames, functions, start, states, stuck
+from harness import (OWN_PID_NAMESPACE, ROOT, WORKLOADS, XSYS, read_line, run, wait_until,
+                     workload)
 
 QUIET = "-Wno-unused-parameter"
 THREADS = WORKLOADS / "python_threads.py"
-
-
-def states(pid):
-    return sorted(process_state(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
-
-
-def start(spawn, *command, rest="SS"):
-    target = spawn(*command)
-    assert read_line(target.stdout) == "ready"
-    wait_until(lambda: not rest or "".join(states(target.pid)) == rest)
-    return target
-
-
-def stuck(spawn, *arguments, **options):
-    return start(spawn, workload("stuck.c", QUIET), *arguments, **options)
-
-
-def dump(*arguments, **options):
-    result = xsys("stack", "--format=json", *arguments, **options)
-    (process,) = json.loads(result.stdout)["processes"]
-    return process
-
-
-def frames(thread, kind="native"):
-    return [frame for frame in thread["frames"] if frame["kind"] == kind]
-
-
-def functions(thread, kind="native"):
-    return [frame["function"] for frame in frames(thread, kind)]
-
-
-def assert_resting(threads, count=2):
-    assert len(threads) == count
-    for thread in threads:
-        assert thread["complete"] and functions(thread)[1:3] == ["inner", "outer"]
 
 
 def test_native_frames_agree_with_eu_stack(spawn):
@@ -210,42 +176,6 @@ def test_corrupt_stack_ends_in_a_marked_cut(spawn):
     assert not thread["complete"] and functions(thread)[1:] == ["inner", "smashes"]
 
 
-def test_library_on_a_stalled_mount(spawn):
-    if not Path("/dev/fuse").exists():
-        pytest.skip("there is no /dev/fuse")
-    Path("mount").mkdir()
-    server = spawn(workload("stalling_fs.c", QUIET, "-lfuse3"),
-                   workload("plugin.c", "-shared", "-fPIC"), "mount")
-    try:
-        wait_until(Path("mount/file").exists)
-        target, healthy = stuck(spawn, "library", "mount/file"), stuck(spawn, "sleep")
-        wait_until(lambda: "plugin_leaf" in functions(dump(target.pid)["threads"][1]))
-        server.send_signal(signal.SIGUSR1)
-        began = time.monotonic()
-        result = xsys("stack", "--format=json", "--timeout=4", target.pid, healthy.pid, status=3)
-        assert time.monotonic() - began < 6
-        stalled, other = json.loads(result.stdout)["processes"]
-        assert "mount/file" in stalled["error"] and other["error"] is None
-        assert_resting(stalled["threads"][:1] + other["threads"], 3)
-        assert "in_library" in functions(stalled["threads"][1])
-        xsys("profile", "-p=1", "-o", "report", f"--pid={target.pid}", timeout=20)
-    finally:
-        server.kill()
-        run("umount", "-l", "mount", status=None)
-
-
-def test_memory_that_never_answers(spawn):
-    target, healthy = start(spawn, workload("wedged.c")), stuck(spawn, "sleep")
-    print(file=target.stdin, flush=True)
-    if read_line(target.stdout) != "wedged":
-        pytest.skip("this kernel has no userfaultfd")
-    result = xsys("stack", "--format=json", "--timeout=3", target.pid, healthy.pid, status=3)
-    wedged, other = json.loads(result.stdout)["processes"]
-    assert "no answer in time" in wedged["error"]
-    assert all(functions(thread, "kernel") for thread in wedged["threads"])
-    assert_resting(other["threads"])
-
-
 def python_threads(spawn, python, mode):
     target = spawn(python, THREADS, mode)
     truth = json.loads(read_line(target.stdout))
@@ -290,6 +220,15 @@ def test_who_holds_the_gil(spawn, python):
     threads = wait_until(lambda: (seen := dump(target.pid)["threads"])
                          and (seen[-1]["wait"] or {}).get("object") == "the GIL" and seen)
     assert [thread["tid"] for thread in threads if thread["holds_gil"]] == [target.pid]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["3.13t", "3.14t"])
+@pytest.mark.parametrize("gil, note", [("0", "the GIL is disabled"), ("1", None)])
+def test_a_free_threaded_build_says_whether_it_has_the_gil(spawn, monkeypatch, version, gil, note):
+    monkeypatch.setenv("PYTHON_GIL", gil)
+    target, _ = python_threads(spawn, pythons.conda(version), "frames")
+    assert dump(target.pid)["note"] == note
 
 
 def test_what_threads_wait_for(spawn):

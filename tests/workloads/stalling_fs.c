@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* stalling_fs FILE MOUNTPOINT: serves FILE as MOUNTPOINT/file; after SIGUSR1 it never answers. */
+/*
+ * stalling_fs FILE MOUNTPOINT: serves FILE as MOUNTPOINT/file. After SIGUSR1 it never answers;
+ * after SIGUSR2 each of its next few answers takes 0.4 s.
+ */
 #define FUSE_USE_VERSION 31
 #include <errno.h>
 #include <fcntl.h>
@@ -9,12 +12,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static volatile sig_atomic_t stalled;
+static volatile sig_atomic_t stalled, slow_answers;
 static int served;
 
 static void on_signal(int number)
 {
-	stalled = 1;
+	stalled = number == SIGUSR1;
+	slow_answers = 5;
 }
 
 /* Once a request has been taken, not even SIGKILL frees whoever waits for it. */
@@ -22,6 +26,8 @@ static int stall(void)
 {
 	while (stalled)
 		sleep(1000);
+	if (slow_answers > 0 && slow_answers--)
+		usleep(400000);
 	return 0;
 }
 
@@ -37,6 +43,7 @@ static int get_attributes(const char *path, struct stat *out, struct fuse_file_i
 
 static int open_file(const char *path, struct fuse_file_info *info)
 {
+	info->direct_io = (info->flags & O_SYNC) == O_SYNC;
 	return stall();
 }
 
@@ -55,5 +62,6 @@ int main(int argc, char **argv)
 
 	served = open(argv[1], O_RDONLY);
 	signal(SIGUSR1, on_signal);
+	signal(SIGUSR2, on_signal);
 	return fuse_main(3, arguments, &operations, NULL);
 }

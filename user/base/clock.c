@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "base/clock.h"
 
-#include <time.h>
-
 #include "base/util.h"
 
 static struct clock_offset wall_offset;
 static bool has_wall_offset;
 
-static uint64_t read_clock(clockid_t clock)
+uint64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec time;
 
@@ -18,7 +16,7 @@ static uint64_t read_clock(clockid_t clock)
 
 uint64_t clock_now_ns(void)
 {
-	return read_clock(CLOCK_MONOTONIC);
+	return clock_read_ns(CLOCK_MONOTONIC);
 }
 
 bool clock_offset_is_certain(const struct clock_offset *offset)
@@ -45,12 +43,12 @@ const struct clock_offset *clock_get_offset(void)
 
 uint64_t clock_wall_ns(void)
 {
-	return clock_correct(read_clock(CLOCK_REALTIME), &wall_offset);
+	return clock_correct(clock_read_ns(CLOCK_REALTIME), &wall_offset);
 }
 
 uint64_t clock_cpu_ns(void)
 {
-	return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+	return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 void clock_sleep(uint64_t duration_ns)

@@ -4,11 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS (1000 * NS_PER_US)
 #define NS_PER_S (1000 * NS_PER_MS)
 
+uint64_t clock_read_ns(clockid_t clock);
 /* CLOCK_MONOTONIC, which is also the clock of bpf_ktime_get_ns(). */
 uint64_t clock_now_ns(void);
 uint64_t clock_wall_ns(void);

@@ -10,10 +10,14 @@
 /* Past this many stuck threads, calls time out at once. */
 #define MAX_STUCK_THREADS 256
 #define MAX_STUCK_PER_SUBJECT 4
+/* With a call stuck on a subject, the next one most likely will be. */
+#define SUSPECT_WAIT_NS (20 * NS_PER_MS)
+#define LOOK_EVERY_NS (100 * NS_PER_MS)
 
 struct worker {
 	struct worker *next_idle;
 	pthread_cond_t changed;
+	clockid_t cpu_clock;
 	int (*work)(void *job); /* NULL while idle */
 	void *job;
 	uint64_t subject;
@@ -89,19 +93,35 @@ static struct worker *worker_get(void)
 		free(worker);
 		return NULL;
 	}
+	pthread_getcpuclockid(thread, &worker->cpu_clock);
 	pthread_detach(thread);
 	return worker;
 }
 
-static int worker_run(struct worker *worker, void *job, size_t size, uint64_t deadline_ns)
+static void worker_await(struct worker *worker, uint64_t deadline_ns, uint64_t quiet_ns)
 {
-	struct timespec until = { deadline_ns / NS_PER_S, deadline_ns % NS_PER_S };
+	uint64_t alive_ns = clock_now_ns(), cpu_ns = 0;
 
+	for (uint64_t now_ns = alive_ns;
+	     worker->work && now_ns < deadline_ns && now_ns - alive_ns < quiet_ns;) {
+		uint64_t until_ns = MIN(deadline_ns, now_ns + MIN(quiet_ns, LOOK_EVERY_NS)),
+			 before_ns = cpu_ns;
+		struct timespec until = { until_ns / NS_PER_S, until_ns % NS_PER_S };
+
+		if (pthread_cond_clockwait(&worker->changed, &lock, CLOCK_MONOTONIC, &until))
+			cpu_ns = clock_read_ns(worker->cpu_clock);
+		now_ns = clock_now_ns();
+		if (cpu_ns != before_ns)
+			alive_ns = now_ns;
+	}
+}
+
+static int worker_run(struct worker *worker, void *job, size_t size, uint64_t deadline_ns,
+		      uint64_t quiet_ns)
+{
 	worker->job = xmemdup(job, size);
 	pthread_cond_signal(&worker->changed);
-	while (worker->work &&
-	       !pthread_cond_clockwait(&worker->changed, &lock, CLOCK_MONOTONIC, &until))
-		;
+	worker_await(worker, deadline_ns, quiet_ns);
 	if (worker->work) {
 		worker->abandoned = true;
 		count_stuck(worker, 1);
@@ -114,8 +134,8 @@ static int worker_run(struct worker *worker, void *job, size_t size, uint64_t de
 	return worker->result;
 }
 
-int deadline_call_on(uint64_t subject, int (*work)(void *job), void *job, size_t size,
-		     uint64_t deadline_ns)
+int deadline_call_while_alive(uint64_t subject, int (*work)(void *job), void *job, size_t size,
+			      uint64_t deadline_ns, uint64_t quiet_ns)
 {
 	int result = -ETIMEDOUT;
 
@@ -123,16 +143,23 @@ int deadline_call_on(uint64_t subject, int (*work)(void *job), void *job, size_t
 		return result;
 	pthread_mutex_lock(&lock);
 
-	bool is_hopeless = subject && map_get(&stuck_by_subject, subject) >= MAX_STUCK_PER_SUBJECT;
-	struct worker *worker = is_hopeless ? NULL : worker_get();
+	uint64_t stuck = subject ? map_get(&stuck_by_subject, subject) : 0;
+	struct worker *worker = stuck >= MAX_STUCK_PER_SUBJECT ? NULL : worker_get();
 
 	if (worker) {
 		worker->work = work;
 		worker->subject = subject;
-		result = worker_run(worker, job, size, deadline_ns);
+		result = worker_run(worker, job, size, deadline_ns,
+				    stuck ? SUSPECT_WAIT_NS : quiet_ns);
 	}
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+int deadline_call_on(uint64_t subject, int (*work)(void *job), void *job, size_t size,
+		     uint64_t deadline_ns)
+{
+	return deadline_call_while_alive(subject, work, job, size, deadline_ns, UINT64_MAX);
 }
 
 int deadline_call(int (*work)(void *job), void *job, size_t size, uint64_t deadline_ns)
@@ -152,7 +179,7 @@ uint64_t deadline_share(uint64_t final_ns)
 {
 	uint64_t now_ns = clock_now_ns();
 
-	return now_ns + (MAX(final_ns, now_ns) - now_ns) / 3;
+	return now_ns + (MAX(final_ns, now_ns) - now_ns) / (3 + deadline_stuck_threads());
 }
 
 unsigned int deadline_stuck_threads(void)

@@ -28,6 +28,28 @@ int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *out
 	return fd < 0 ? -errno : file_reread(fd, max_bytes, out);
 }
 
+int reopen_regular_file(int handle, struct stat *info)
+{
+	char path[32];
+
+	if (fstat(handle, info))
+		return -errno;
+	if (!S_ISREG(info->st_mode))
+		return -ENOEXEC;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int open_regular_file(const char *path, bool follow_link, struct stat *info)
+{
+	AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | (follow_link ? 0 : O_NOFOLLOW));
+
+	return handle < 0 ? -errno : reopen_regular_file(handle, info);
+}
+
 int file_write_all(int fd, const void *data, size_t size)
 {
 	for (const char *rest = data; size;) {

@@ -242,6 +242,10 @@ static void note_troubles(struct dump *dump, struct dumped_process *process,
 			set_once(&process->error, xasprintf("cannot read %s: no answer in time; is "
 							    "its mount stalled?",
 							    image->path));
+		if (image && image->debug_file_timed_out)
+			set_once(&process->note, xasprintf("the debug file of %s took too long to "
+							   "find; is its mount stalled?",
+							   image->path));
 		if (image && image->lines_timed_out)
 			set_once(&process->note, xasprintf("the source lines of %s took too long; "
 							   "raise --timeout",
@@ -252,9 +256,11 @@ static void note_troubles(struct dump *dump, struct dumped_process *process,
 	snprintf(process->python, sizeof(process->python), "%s", build->version);
 	if (!build->process.runtime)
 		set_once(&process->note, xasprintf("Python %s is not one that this xsys knows (3.8 "
-						   "to "
-						   "3.14), so only native frames are shown",
+						   "to 3.14), "
+						   "so only native frames are shown",
 						   build->version));
+	if (reading->python.gil_is_disabled)
+		set_once(&process->note, xstrdup("the GIL is disabled"));
 }
 
 static void read_process(struct dump *dump, struct dumped_process *process)
@@ -308,8 +314,7 @@ static void read_stacks(struct dump *dump, uint64_t deadline_ns)
 
 		if (!unsettled || is_last)
 			break;
-		/* A few threads that moved have probably only woken briefly, and need no sampler.
-		 */
+		/* A few threads that moved have probably only woken briefly. */
 		if (attempt == 1 && unsettled <= FEW_THREADS)
 			continue;
 		sample_unsettled(dump, true);

@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "stack/elf_file.h"
 
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <zlib.h>
 
 #include "arch.h"
-#include "base/buffer.h"
 
 #define MAX_SEARCHED_SYMBOLS 200000
-#define MAX_BUILD_ID_BYTES 64
 #define MAX_SEGMENTS 256
 
 #ifdef ARCH_X86
@@ -20,22 +15,6 @@
 #else
 #define OUR_MACHINE EM_AARCH64
 #endif
-
-int open_regular_file(const char *path, bool follow_link, struct stat *info)
-{
-	AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | (follow_link ? 0 : O_NOFOLLOW));
-	char again[32];
-
-	if (handle < 0 || fstat(handle, info))
-		return -errno;
-	if (!S_ISREG(info->st_mode))
-		return -ENOEXEC;
-	snprintf(again, sizeof(again), "/proc/self/fd/%d", handle);
-
-	int fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-
-	return fd < 0 ? -errno : fd;
-}
 
 /* A target may truncate a file that we have mapped. What is gone then reads as zeros. */
 static void on_bus_error(int number, siginfo_t *info, void *context)
@@ -168,82 +147,4 @@ bool elf_file_symbol(const struct elf_file *file, const char *name, int type, GE
 {
 	return search_table(file, SHT_DYNSYM, name, type, out) ||
 	       search_table(file, SHT_SYMTAB, name, type, out);
-}
-
-/* A debug file must be the very one: by its build id, or without one by its checksum. */
-struct wanted {
-	const void *id;
-	ssize_t id_bytes;
-	GElf_Word crc;
-	uint32_t pid;
-};
-
-static bool is_wanted(const struct elf_file *file, const struct wanted *wanted)
-{
-	const void *id;
-
-	if (wanted->id_bytes <= 0)
-		return crc32_z(0, file->bytes, file->size) == wanted->crc;
-	return dwelf_elf_gnu_build_id(file->elf, &id) == wanted->id_bytes &&
-	       memcmp(id, wanted->id, wanted->id_bytes) == 0;
-}
-
-static bool try_path(const struct wanted *wanted, char *owned_path, struct elf_file *out)
-{
-	AUTO_FREE char *path = owned_path;
-	AUTO_FREE char *rooted = xasprintf("/proc/%u/root%s", wanted->pid, path);
-	const char *places[] = { rooted, path };
-	struct stat info;
-
-	for (size_t i = 0; i < ARRAY_SIZE(places) && *path == '/'; i++) {
-		int fd = open_regular_file(places[i], true, &info);
-
-		if (fd < 0 || elf_file_open(out, fd))
-			continue;
-		if (is_wanted(out, wanted))
-			return true;
-		elf_file_close(out);
-	}
-	return false;
-}
-
-static bool try_build_id(const struct wanted *wanted, struct elf_file *out)
-{
-	struct buffer path = {};
-
-	if (wanted->id_bytes < 2 || wanted->id_bytes > MAX_BUILD_ID_BYTES)
-		return false;
-	buffer_printf(&path, "/usr/lib/debug/.build-id");
-	for (ssize_t i = 0; i < wanted->id_bytes; i++)
-		buffer_printf(&path, "%s%02x", i < 2 ? "/" : "", ((const uint8_t *)wanted->id)[i]);
-	buffer_printf(&path, ".debug");
-	return try_path(wanted, path.data, out);
-}
-
-int elf_file_open_by_id(const uint8_t *id, size_t id_bytes, const char *path, uint32_t pid,
-			struct elf_file *out)
-{
-	struct wanted wanted = { id, (ssize_t)id_bytes, .pid = pid };
-
-	return try_build_id(&wanted, out) || try_path(&wanted, xstrdup(path), out) ? 0 : -ENOENT;
-}
-
-int elf_file_open_debug(const struct elf_file *file, const char *path, uint32_t pid,
-			struct elf_file *out)
-{
-	struct wanted wanted = { .pid = pid };
-	const char *link = dwelf_elf_gnu_debuglink(file->elf, &wanted.crc);
-	int directory = (int)(path_basename(path) - path);
-
-	wanted.id_bytes = dwelf_elf_gnu_build_id(file->elf, &wanted.id);
-	if (try_build_id(&wanted, out))
-		return 0;
-	if (!link || strchr(link, '/'))
-		return -ENOENT;
-	if ((!streq(link, path_basename(path)) &&
-	     try_path(&wanted, xasprintf("%.*s%s", directory, path, link), out)) ||
-	    try_path(&wanted, xasprintf("%.*s.debug/%s", directory, path, link), out) ||
-	    try_path(&wanted, xasprintf("/usr/lib/debug%.*s%s", directory, path, link), out))
-		return 0;
-	return -ENOENT;
 }

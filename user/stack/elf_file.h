@@ -3,8 +3,8 @@
 #pragma once
 
 #include <gelf.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/reader.h"
 
 struct elf_file {
@@ -14,9 +14,6 @@ struct elf_file {
 	size_t size;
 	GElf_Ehdr header;
 };
-
-/* Open @path for reading only if it is a regular file: opening a device can have effects. */
-int open_regular_file(const char *path, bool follow_link, struct stat *info);
 
 /* Takes over @fd, also on failure. -ENOEXEC unless it is for this architecture. */
 int elf_file_open(struct elf_file *file, int fd);
@@ -35,13 +32,3 @@ size_t elf_file_read(const struct elf_file *file, uint64_t address, void *out, s
 
 /* A defined symbol of @type (STT_*), from the exported ones or a modest full table. */
 bool elf_file_symbol(const struct elf_file *file, const char *name, int type, GElf_Sym *out);
-
-/*
- * The separate debug file of @file, whose own path is @path, looked for by build id and by debug
- * link: below /proc/@pid/root, then below our own root.
- */
-int elf_file_open_debug(const struct elf_file *file, const char *path, uint32_t pid,
-			struct elf_file *out);
-/* The same for any build id. */
-int elf_file_open_by_id(const uint8_t *id, size_t id_bytes, const char *path, uint32_t pid,
-			struct elf_file *out);

@@ -2,7 +2,6 @@
 #include "stack/image.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -11,12 +10,10 @@
 #include "base/clock.h"
 #include "base/deadline.h"
 #include "base/file.h"
+#include "stack/debug_file.h"
 #include "stack/machine_code.h"
-#include "target/proc.h"
+#include "target/origin.h"
 
-#define WAIT_IN_A_RUN_NS NS_PER_S
-#define STALL_MEMORY_NS (30 * NS_PER_S)
-#define CLOSE_WAIT_NS (50 * NS_PER_MS)
 #define MAX_CODE_SEGMENTS 16
 #define MAX_CACHED_RULES (1 << 16)
 /* Each look can map in many pages around the ones that it needs. */
@@ -30,7 +27,6 @@ struct image_file {
 	struct cfi cfi;
 	struct symbols symbols;
 	struct source_lines *lines;
-	bool symbols_loaded;
 	uint64_t code_base;
 	uint32_t pid, looks;
 	char path[];
@@ -41,44 +37,23 @@ struct job {
 	uint64_t address, end;
 };
 
-uint64_t patience_deadline(const struct patience *patience)
-{
-	return patience->deadline_ns ? deadline_share(patience->deadline_ns) :
-				       clock_now_ns() + WAIT_IN_A_RUN_NS;
-}
-
-static bool device_is_stalled(const struct image *image)
-{
-	return map_get(&image->patience->stalled_until_ns, image->device) > clock_now_ns();
-}
-
-static void note_stall(const struct image *image)
-{
-	map_set(&image->patience->stalled_until_ns, image->device,
-		clock_now_ns() + STALL_MEMORY_NS);
-}
-
 /* @job starts with a struct job. False if it did not run to its end. */
 static bool run(struct image *image, int (*work)(void *), void *job, size_t size)
 {
 	if (!image->file || image->error == -ETIMEDOUT)
 		return false;
-	if (image->can_stall && device_is_stalled(image)) {
+	if (image->can_stall && patience_is_lost(image->patience, image->device)) {
 		image->error = -ETIMEDOUT;
 		return false;
 	}
 	((struct job *)job)->file = image->file;
 	if (++image->file->looks % LOOKS_PER_SHEDDING == 0)
 		elf_file_shed(&image->file->elf);
-	if (!image->can_stall)
-		image->error = work(job);
-	else
-		image->error = deadline_call_on(SUBJECT_DEVICE(image->device), work, job, size,
-						patience_deadline(image->patience));
-	if (image->error == -ETIMEDOUT) {
-		note_stall(image);
+	image->error = image->can_stall ?
+			       patience_call(image->patience, image->device, work, job, size) :
+			       work(job);
+	if (image->error == -ETIMEDOUT)
 		image->file = NULL;
-	}
 	return !image->error;
 }
 
@@ -86,8 +61,7 @@ static bool run(struct image *image, int (*work)(void *), void *job, size_t size
 
 struct open_job {
 	struct job job;
-	uint64_t inode;
-	uint32_t other_pid;
+	struct origin origin;
 	bool can_stall;
 	struct stat identity;
 	size_t nr_segments;
@@ -104,44 +78,6 @@ static int open_vdso(void)
 	    file_write_all(fd, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)))
 		return -ENOENT;
 	return take_fd(&fd);
-}
-
-static bool link_names(const char *link, const char *path)
-{
-	char target[PATH_MAX] = "";
-
-	return readlink(link, target, sizeof(target) - 1) > 0 && starts_with(target, path);
-}
-
-/* The mapped file itself, even if it is deleted or in another mount namespace. */
-static int open_mapped(struct open_job *job)
-{
-	const char *path = job->job.file->path;
-	uint32_t tid = proc_live_thread(job->job.file->pid);
-	char *places[] = {
-		xasprintf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, job->job.address,
-			  job->job.end),
-		xasprintf("/proc/%u/root%s", tid, path),
-		xasprintf("/proc/%u/exe", tid),
-		xasprintf("/proc/%u/root%s", job->other_pid, path),
-		xstrdup(path),
-	};
-	int fd = -ENOENT;
-
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		if (fd < 0)
-			fd = open_regular_file(places[i], true, &job->identity);
-		/* Through overlayfs, the same file can have two inode numbers. */
-		if (fd >= 0 && job->inode && job->identity.st_ino != job->inode &&
-		    (i || !link_names(places[i], path))) {
-			close(fd);
-			fd = -ENOENT;
-		}
-		if (fd >= 0)
-			job->inode = 0;
-		free(places[i]);
-	}
-	return fd;
 }
 
 static bool is_local(int fd)
@@ -161,7 +97,9 @@ static int open_file(void *argument)
 {
 	struct open_job *job = argument;
 	struct image_file *file = job->job.file;
-	int fd = streq(file->path, "[vdso]") ? open_vdso() : open_mapped(job);
+	int fd = streq(file->path, "[vdso]") ?
+			 open_vdso() :
+			 origin_open(&job->origin, file->path, &job->identity);
 	int err = fd < 0 ? fd : elf_file_open(&file->elf, fd);
 	GElf_Phdr segment;
 
@@ -183,7 +121,7 @@ struct image *image_open(uint32_t id, const struct mapping *mapping, uint32_t pi
 			 uint32_t other_pid, struct patience *patience)
 {
 	const struct mapped_file *mapped = mapping->file;
-	struct open_job job = { { NULL, mapping->start, mapping->end }, mapped->inode, other_pid };
+	struct open_job job = { .origin.handle = -1 };
 	struct image *image = xcalloc(1, sizeof(*image));
 
 	image->id = id;
@@ -198,6 +136,8 @@ struct image *image_open(uint32_t id, const struct mapping *mapping, uint32_t pi
 	image->file->pid = pid;
 	memcpy(image->file->path, mapped->path, strlen(mapped->path));
 	image->can_stall = true;
+	if (mapped->inode && !patience_is_lost(patience, image->device))
+		job.origin = origin_find(mapping, pid, other_pid, patience_deadline(patience));
 	if (!RUN(image, open_file, &job)) {
 		free(image->file);
 		image->file = NULL;
@@ -229,16 +169,13 @@ static int close_file(void *argument)
 
 void image_free(struct image *image)
 {
-	uint64_t wait_ns = image->patience->deadline_ns ? CLOSE_WAIT_NS : WAIT_IN_A_RUN_NS;
 	struct job job = { image->file };
 
 	/* Even closing asks a FUSE server. */
 	if (image->file && !image->can_stall)
 		close_file(&job);
-	else if (image->file && !device_is_stalled(image) &&
-		 deadline_call_on(SUBJECT_DEVICE(image->device), close_file, &job, sizeof(job),
-				  clock_now_ns() + wait_ns))
-		note_stall(image);
+	else if (image->file)
+		patience_close(image->patience, image->device, close_file, &job, sizeof(job));
 	vec_free(&image->segments);
 	map_free(&image->rule_ids);
 	map_free(&image->calls);
@@ -267,7 +204,7 @@ bool image_is_outdated(struct image *image)
 	struct stat_job job = {};
 
 	if (!RUN(image, stat_file, &job))
-		return !image->is_anonymous && !device_is_stalled(image);
+		return !image->is_anonymous && !patience_is_lost(image->patience, image->device);
 	return then->st_ino &&
 	       (job.now.st_size != then->st_size ||
 		memcmp(&job.now.st_mtim, &then->st_mtim, sizeof(then->st_mtim)) != 0);
@@ -351,32 +288,71 @@ void image_rows(struct image *image, uint64_t start, uint64_t end, cfi_rows *out
 	*out = job.rows;
 }
 
+struct symbols_job {
+	struct job job;
+	bool found, debug_can_stall;
+	struct debug_wish wish;
+	struct elf_file debug;
+};
+
+static int load_own_symbols(void *argument)
+{
+	struct symbols_job *job = argument;
+	struct image_file *file = job->job.file;
+
+	job->found = symbols_load(&file->symbols, &file->elf, SHT_SYMTAB, file->code_base);
+	if (!job->found)
+		debug_file_wish(&file->elf, file->path, file->pid, &job->wish);
+	return 0;
+}
+
+/* It leaves the image's file alone, so running out of time costs only the names. */
+static int find_debug_file(void *argument)
+{
+	struct symbols_job *job = argument;
+	int err = debug_file_open(&job->wish, &job->debug);
+
+	job->debug_can_stall = !err && !is_local(job->debug.fd);
+	return err;
+}
+
+static int load_other_symbols(void *argument)
+{
+	struct symbols_job *job = argument;
+	struct image_file *file = job->job.file;
+
+	file->debug = job->debug;
+	if (!symbols_load(&file->symbols, &file->debug, SHT_SYMTAB, file->code_base))
+		symbols_load(&file->symbols, &file->elf, SHT_DYNSYM, file->code_base);
+	return 0;
+}
+
+static void load_symbols(struct image *image)
+{
+	struct symbols_job job = {};
+
+	image->symbols_loaded = true;
+	if (!RUN(image, load_own_symbols, &job) || job.found)
+		return;
+	image->debug_file_timed_out = patience_call(image->patience, PLACE_OF_DEBUG_FILES,
+						    find_debug_file, &job,
+						    sizeof(job)) == -ETIMEDOUT;
+	image->can_stall |= job.debug_can_stall;
+	RUN(image, load_other_symbols, &job);
+}
+
 struct function_job {
 	struct job job;
 	struct symbol symbol;
 };
-
-static void load_symbols(struct image_file *file)
-{
-	file->symbols_loaded = true;
-	if (symbols_load(&file->symbols, &file->elf, SHT_SYMTAB, file->code_base))
-		return;
-	if (elf_file_open_debug(&file->elf, file->path, file->pid, &file->debug) ||
-	    !symbols_load(&file->symbols, &file->debug, SHT_SYMTAB, file->code_base))
-		symbols_load(&file->symbols, &file->elf, SHT_DYNSYM, file->code_base);
-}
 
 static int find_function(void *argument)
 {
 	struct function_job *job = argument;
 	struct image_file *file = job->job.file;
 	uint64_t address = job->job.address, fde_start, next;
-	struct cfi_rule rule;
-
-	if (!file->symbols_loaded)
-		load_symbols(file);
-
 	bool found = symbols_find(&file->symbols, address, &job->symbol);
+	struct cfi_rule rule;
 
 	if (found && job->symbol.size)
 		return 0;
@@ -394,6 +370,8 @@ void image_function(struct image *image, uint64_t address, struct symbol *out)
 {
 	struct function_job job = { .job.address = address };
 
+	if (!image->symbols_loaded)
+		load_symbols(image);
 	RUN(image, find_function, &job);
 	*out = job.symbol;
 }

@@ -7,18 +7,11 @@
 
 #include "base/intern.h"
 #include "stack/cfi.h"
+#include "stack/patience.h"
 #include "stack/python_build.h"
 #include "stack/source_lines.h"
 #include "stack/symbols.h"
 #include "target/space.h"
-
-/* How long the images may wait. */
-struct patience {
-	uint64_t deadline_ns; /* of a dump; 0 in a run, which allows each wait a while */
-	struct map stalled_until_ns; /* by device */
-};
-
-uint64_t patience_deadline(const struct patience *patience);
 
 struct image_segment {
 	uint64_t offset, size, address;
@@ -30,13 +23,14 @@ struct image {
 	uint64_t device;
 	int error; /* why there is no file; -ETIMEDOUT may come later */
 	bool is_anonymous;
+	bool lines_timed_out, debug_file_timed_out;
 	bool used; /* for images.c */
 	uint64_t used_ns, shed_ns;
 
 	/* The rest is private. */
 	struct patience *patience;
 	struct image_file *file;
-	bool can_stall, lines_timed_out, python_checked;
+	bool can_stall, python_checked, symbols_loaded;
 	struct stat identity;
 	uint64_t base; /* of anonymous code */
 	VEC(struct image_segment) segments;

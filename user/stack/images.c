@@ -114,5 +114,5 @@ void images_free(struct images *images)
 		image_free(entry->pointer);
 	map_free(&images->by_id);
 	map_free(&images->ids_by_file);
-	map_free(&images->patience.stalled_until_ns);
+	patience_free(&images->patience);
 }

@@ -16,7 +16,7 @@ static const struct python_layout fixed_layouts[] = {
 struct debug_offsets {
 	unsigned int minor;
 	uint8_t interpreters, interpreter_next, threads, modules;
-	uint8_t gil_pointer, gil, gil_locked, gil_holder;
+	uint8_t gil_pointer, gil, gil_enabled, gil_locked, gil_holder;
 	uint8_t thread_next, current_frame, thread_id;
 	uint8_t frame_previous, frame_code, frame_instruction, frame_owner, frame_copy;
 	uint8_t file, qualified_name, line_table, first_line, instructions, copies;
@@ -24,10 +24,10 @@ struct debug_offsets {
 };
 
 static const struct debug_offsets debug_offsets[] = {
-	{ 13, 5,  8,  9, 11, 14, 15, 17, 18, 21, 23, 24, 29,
-	  30, 31, 33, 0, 35, 37, 38, 39, 43, 0,	 44, 70 },
-	{ 14, 5,  8,  9,  12, 15, 16, 18, 19, 24, 26, 27, 32,
-	  33, 34, 36, 38, 40, 42, 43, 44, 48, 49, 50, 80 },
+	{ 13, 5,  8,  9,  11, 14, 15, 16, 17, 18, 21, 23, 24,
+	  29, 30, 31, 33, 0,  35, 37, 38, 39, 43, 0,  44, 70 },
+	{ 14, 5,  8,  9,  12, 15, 16, 17, 18, 19, 24, 26, 27,
+	  32, 33, 34, 36, 38, 40, 42, 43, 44, 48, 49, 50, 80 },
 };
 
 static struct python_layout layout_from(const struct debug_offsets *at, const uint64_t *words,
@@ -115,6 +115,7 @@ static bool find_layout(const uint64_t *words, struct python_build *build)
 			continue;
 		build->process.layout =
 			layout_from(&debug_offsets[i], words, build->is_free_threaded);
+		build->gil_enabled = words[debug_offsets[i].gil_enabled];
 		return build->process.layout.code_bytes <= PYTHON_OBJECT_BYTES;
 	}
 	return false;

@@ -10,6 +10,7 @@ struct python_build {
 	char version[24]; /* such as "3.12.1", "3.9" or "3.14.0t" */
 	unsigned int minor;
 	bool is_free_threaded;
+	uint16_t gil_enabled; /* then the offset of that flag in the GIL */
 	/* With the file's own address; that is 0 if the version is not one that we can walk. */
 	struct python_process process;
 };

@@ -6,6 +6,8 @@
 
 #define WORD sizeof(uint64_t)
 #define MAX_DICT_ENTRIES (1 << 16)
+/* Corrupt objects could otherwise have us search that many entries of each of that many. */
+#define MAX_KEYS_SEARCHED (1 << 20)
 #define DIGIT_BITS 30
 
 /* From the end of an object's header. */
@@ -18,6 +20,7 @@ struct heap {
 	struct memory *memory;
 	const struct python_build *build;
 	unsigned int minor, header;
+	uint32_t keys_searched;
 };
 
 /* The entries of a dict or of an object's attributes, whose values may be kept apart. */
@@ -77,9 +80,10 @@ static char *text_of(const struct heap *heap, uint64_t object)
 	return python_text_to_utf8(&text);
 }
 
-static uint64_t lookup(const struct heap *heap, struct entries entries, const char *name)
+static uint64_t lookup(struct heap *heap, struct entries entries, const char *name)
 {
-	for (uint64_t i = 0; i < entries.count; i++) {
+	for (uint64_t i = 0; i < entries.count && heap->keys_searched < MAX_KEYS_SEARCHED;
+	     i++, heap->keys_searched++) {
 		uint64_t key = key_at(heap, &entries, i);
 
 		if (!key || word_at(heap, key + heap->header) != strlen(name))

@@ -49,6 +49,16 @@ static uint64_t gil_holder(struct memory *memory, const struct python_layout *la
 	return locked > 0 ? target_word(memory, gil + layout->gil_holder) : 0;
 }
 
+/* A free-threaded build takes the GIL up again on request, or for a module that needs it. */
+static bool gil_is_disabled(struct memory *memory, const struct python_build *build, uint64_t gil)
+{
+	int32_t enabled;
+
+	return build->is_free_threaded && gil &&
+	       !memory_read(memory, gil + build->gil_enabled, &enabled, sizeof(enabled)) &&
+	       !enabled;
+}
+
 /* By id; of a thread's states in several interpreters, the one with frames comes last. */
 static int compare_threads(const void *left, const void *right)
 {
@@ -66,6 +76,7 @@ void python_snapshot_take(struct memory *memory, const struct python_build *buil
 	struct map seen = {};
 
 	out->gil = python_gil(memory, &cursor.process);
+	out->gil_is_disabled = gil_is_disabled(memory, build, out->gil);
 
 	uint64_t holder = gil_holder(memory, layout, out->gil);
 

@@ -20,6 +20,7 @@ struct python_snapshot {
 	VEC(struct python_thread) threads;
 	struct codes codes;
 	uint64_t gil; /* its address, or 0 */
+	bool gil_is_disabled;
 	struct map names;
 };
 

@@ -4,6 +4,8 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
+#include "stack/debug_file.h"
+
 /* What dwz moved out is opened here, or libdw would open whatever path the file names. */
 static bool attach_supplement(struct source_lines *lines, uint32_t pid)
 {
@@ -13,7 +15,7 @@ static bool attach_supplement(struct source_lines *lines, uint32_t pid)
 
 	if (!id_bytes)
 		return true;
-	if (id_bytes < 0 || elf_file_open_by_id(id, id_bytes, path, pid, &lines->supplement))
+	if (id_bytes < 0 || debug_file_open_by_id(id, id_bytes, path, pid, &lines->supplement))
 		return false;
 	lines->supplement_dwarf = dwarf_begin_elf(lines->supplement.elf, DWARF_C_READ, NULL);
 	dwarf_setalt(lines->dwarf, lines->supplement_dwarf);
@@ -22,14 +24,16 @@ static bool attach_supplement(struct source_lines *lines, uint32_t pid)
 
 void source_lines_open(struct source_lines *lines, int fd, const char *path, uint32_t pid)
 {
+	struct debug_wish wish;
 	struct elf_file debug;
 	GElf_Shdr section;
 
 	*lines = (struct source_lines){};
 	if (elf_file_open(&lines->file, fd))
 		return;
+	debug_file_wish(&lines->file, path, pid, &wish);
 	if (!elf_file_section(&lines->file, ".debug_line", 0, &section) &&
-	    !elf_file_open_debug(&lines->file, path, pid, &debug)) {
+	    !debug_file_open(&wish, &debug)) {
 		elf_file_close(&lines->file);
 		lines->file = debug;
 	}

@@ -11,6 +11,11 @@
 #define MAX_COMMAND_LINE_BYTES (1 << 20)
 #define MAX_CGROUP_PROCS_BYTES (16 << 20)
 #define MAX_TREE_DEPTH 4096
+/* The wait for a command line halves with each that fails to come, since all ranks may be wedged.
+ */
+#define LONGEST_WAIT_NS (250 * NS_PER_MS)
+#define MAX_HALVINGS 4
+#define RETRY_WEDGED_NS (30 * NS_PER_S)
 
 bool selection_is_empty(const struct selection *selection)
 {
@@ -110,11 +115,12 @@ static int matches(struct selection_scanner *scanner, uint32_t pid, const char *
 	if (map_get(&scanner->wedged, pid))
 		return -ETIMEDOUT;
 
+	uint64_t wait_ns = LONGEST_WAIT_NS >> MIN(scanner->wedged.len, MAX_HALVINGS);
 	int err = proc_read(proc_live_thread(pid), "cmdline", MAX_COMMAND_LINE_BYTES,
-			    clock_now_ns() + TARGET_READ_TIMEOUT_NS / 4, &line);
+			    clock_now_ns() + wait_ns, &line);
 
 	if (err == -ETIMEDOUT)
-		map_set(&scanner->wedged, pid, true);
+		map_set(&scanner->wedged, pid, clock_now_ns() + RETRY_WEDGED_NS);
 	for (size_t i = 0; i < line.len; i++)
 		line.data[i] = line.data[i] ?: ' ';
 	return err ?: strstr(buffer_text(&line), text) != NULL;
@@ -165,30 +171,41 @@ static bool quotes_the_text(const struct listing *listing, const struct listed *
 	       descends_from(listing, getpid(), &(id_ranges){ &self, 1 });
 }
 
+static uint64_t name_key(const struct listed *process)
+{
+	return hash_bytes(process->status.name, strlen(process->status.name));
+}
+
 static void scan_matches(const struct listing *listing, const char *text,
 			 struct selection_scanner *scanner, struct map *found)
 {
-	struct map names = {}, wedged = {};
+	VEC(const struct listed *) newly_wedged = {};
+	struct map names = {};
 
 	vec_foreach(process, &listing->processes) {
-		uint64_t name = hash_bytes(process->status.name, strlen(process->status.name));
+		bool was_wedged = map_get(&scanner->wedged, process->pid);
 		int result = quotes_the_text(listing, process) ?
 				     0 :
 				     matches(scanner, process->pid, text);
 
-		if (result == -ETIMEDOUT)
-			map_set(&wedged, process->pid, name);
+		if (result == -ETIMEDOUT && !was_wedged)
+			vec_push(&newly_wedged, process);
 		if (result == 1) {
 			map_set(found, process->pid, true);
-			map_set(&names, name, true);
+			map_set(&names, name_key(process), true);
 		}
 	}
 	/* A process too wedged to show its command line matters most: go by its name. */
-	map_foreach(entry, &wedged)
-		if (map_get(&names, entry->value))
-			map_set(found, entry->key, true);
-	map_free(&scanner->wedged);
-	scanner->wedged = wedged;
+	vec_foreach(process, &listing->processes)
+		if (map_get(&scanner->wedged, process->pid) && map_get(&names, name_key(process)))
+			map_set(found, process->pid, true);
+	vec_foreach(process, &newly_wedged)
+		if (!map_get(found, (*process)->pid))
+			log_warning("pid %u (%s) is too wedged to show its command line, so "
+				    "--match "
+				    "leaves it out; --pid takes it",
+				    (*process)->pid, (*process)->status.name);
+	vec_free(&newly_wedged);
 	map_free(&names);
 }
 
@@ -215,12 +232,18 @@ static int compare_pids(const void *a, const void *b)
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
+static bool is_due_for_retry(struct map_entry *entry, void *context)
+{
+	return entry->value < clock_now_ns();
+}
+
 void selection_scan(const struct selection *selection, struct selection_scanner *scanner,
 		    pid_list *out)
 {
 	struct listing listing = {};
 	struct map found = {};
 
+	map_remove_if(&scanner->wedged, is_due_for_retry, NULL);
 	vec_foreach(range, &selection->pids)
 		for (uint32_t pid = range->first; pid <= range->last; pid++)
 			map_set(&found, pid, true);

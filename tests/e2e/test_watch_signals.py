@@ -98,6 +98,7 @@ def test_the_whole_host_is_dumped_but_not_for_the_end_of_the_watch(spawn):
     victim, other = start_ranks(spawn, "plain", "plain")
     watch = Watch(spawn, "--on-signal=TERM", "-r=memory")
     victim.terminate()
-    assert {victim.pid, other.pid} < {row["pid"] for row in watch.await_dump()[2]["processes"]}
+    pids = {row["pid"] for row in watch.await_dump()[2]["processes"]}
+    assert {victim.pid, other.pid} < pids and watch.process.pid not in pids
     watch.stop()
     assert len(watch.dumps()) == 1

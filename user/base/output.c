@@ -177,7 +177,7 @@ static int replace_at(int directory_fd, const char *name)
 
 int output_create(const char *path, bool replace, int *fd)
 {
-	AUTO_CLOSE int directory_fd = walk_to_parent(path);
+	AUTO_CLOSE int directory_fd = *path_basename(path) ? walk_to_parent(path) : -EISDIR;
 	int created = directory_fd;
 
 	if (directory_fd >= 0)

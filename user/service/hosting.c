@@ -128,14 +128,6 @@ static void on_stacks(void *context, json_t *result)
 			    "the dump failed; the watch's log says why");
 }
 
-static bool is_watched(const struct watch *watch, uint32_t pid)
-{
-	struct proc_status status;
-
-	return pid && pid != (uint32_t)getpid() && targets_contain(watch->session.targets, pid) &&
-	       !proc_read_status(pid, &status) && status.pid == pid && !status.is_kernel_thread;
-}
-
 /* gdb_bin, pyspy_bin and pstack_bin are never read. */
 static void dump_stacks(struct hosting *hosting, struct http_request *request, json_t *fields)
 {
@@ -149,7 +141,8 @@ static void dump_stacks(struct hosting *hosting, struct http_request *request, j
 
 	if (rpc_refused(&reader, request))
 		return;
-	if (!is_watched(hosting->watch, asked.pid)) {
+	if (!dumps_can_take(asked.pid) ||
+	    !targets_contain(hosting->watch->session.targets, asked.pid)) {
 		http_refuse(request, HTTP_FORBIDDEN,
 			    "pid %u is not a process that this watch follows", asked.pid);
 		return;

@@ -14,6 +14,7 @@
 #include "signals.h"
 #include "signals.skel.h"
 #include "watch/trigger.h"
+#include "workflow/dumps.h"
 
 /* Of one window. */
 #define MAX_HITS 1024
@@ -305,10 +306,7 @@ static void list_survivors(struct signal_probe *probe, pid_list *out)
 			map_set(&dead, hit->process.pid, true);
 	targets_list(probe->watch->session.targets, &pids);
 	vec_foreach(pid, &pids) {
-		struct proc_status status;
-
-		if (!map_get(&dead, *pid) && *pid != (uint32_t)getpid() &&
-		    !proc_read_status(*pid, &status) && !status.is_kernel_thread)
+		if (!map_get(&dead, *pid) && dumps_can_take(*pid))
 			vec_push(out, *pid);
 	}
 	map_free(&dead);

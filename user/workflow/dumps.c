@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/supervisor.h"
 #include "base/units.h"
 
 /* Further looks come soon, since most jobs show progress at once, and then more slowly. */
@@ -40,6 +41,14 @@ void memory_report_close(struct memory_report *report)
 {
 	unload(report);
 	cleanup_close(&report->fd);
+}
+
+bool dumps_can_take(uint32_t pid)
+{
+	struct proc_status status;
+
+	return pid && pid != (uint32_t)getpid() && pid != (uint32_t)supervisor_pid() &&
+	       !proc_read_status(pid, &status) && status.pid == pid && !status.is_kernel_thread;
 }
 
 struct rounds {

@@ -34,5 +34,7 @@ int memory_report_create(struct memory_report *report);
 int memory_report_load(struct memory_report *report);
 void memory_report_close(struct memory_report *report);
 
+/* Whether @pid is a process, and neither the kernel's nor this xsys. */
+bool dumps_can_take(uint32_t pid);
 /* Dump @pids, and look again briefly if that does not settle the diagnosis. Creates @out. */
 int dumps_take(const struct dump_plan *plan, const pid_list *pids, struct memory_report *out);

@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import XSYS, only_error, read_line, run, wait_until, workload, xsys
+from harness import XSYS, only_error, read_line, run, stats, wait_until, workload, xsys
 from jobs import rank_environment, synthetic_dumps
 from running import NOBODY, UNDER_SUDO, finish
 from test_ranks import chunks
@@ -85,7 +85,9 @@ def test_every_result_is_the_users_alone_and_replaces_a_link_at_its_name(inputs)
     assert_private("out", NOBODY)
 
 
-def test_a_strangers_link_on_the_way_is_not_followed(inputs):
+@pytest.mark.parametrize("mode", [0o777, 0o1777], ids=oct)
+def test_a_strangers_link_in_an_open_directory_is_not_followed(inputs, mode):
+    os.chmod(".", mode)
     os.mkdir("elsewhere")
     plant("link", "elsewhere")
     for template in WRITERS:
@@ -93,19 +95,28 @@ def test_a_strangers_link_on_the_way_is_not_followed(inputs):
     assert not os.listdir("elsewhere")
 
 
-@pytest.mark.parametrize("owner", [0, NOBODY, STRANGER])
-def test_the_link_of_root_the_user_or_the_directorys_owner_is(owner):
+@pytest.mark.parametrize("owner, mode", [(0, 0o777), (NOBODY, 0o777), (STRANGER, 0o777),
+                                         (STRANGER + 1, 0o775)])
+def test_the_link_of_root_the_user_the_directorys_owner_or_its_group_is(owner, mode):
     os.mkdir("disk")
-    os.mkdir("home")
+    os.mkdir("home", mode)
     os.chown("home", STRANGER, STRANGER)
     plant("home/scratch", "../disk", owner)
     xsys("profile", "-r=memory", "-o", "home/scratch/report", "true", env=UNDER_SUDO)
     assert os.listdir("disk") == ["report.xsysrep"]
 
 
-def test_a_link_at_a_name_that_xsys_chose_is_never_followed(spawn):
+@pytest.mark.parametrize("name", ["xsys_watch", "xsys_output_20260131031230000"])
+def test_the_users_own_link_may_have_a_name_like_those_of_xsys(name):
+    os.mkdir("disk")
+    plant(name, "disk", NOBODY)
+    xsys("watch", "-r=memory", "--listen=none", f"--output={name}", "true", env=UNDER_SUDO)
+    assert stats("disk")["process"][0]["name"] == "true"
+
+
+def test_a_link_planted_at_a_name_that_xsys_chose_is_not_followed(spawn):
     os.mkdir("elsewhere")
-    plant("xsys_watch", "elsewhere", owner=0)
+    plant("xsys_watch", "elsewhere")
     assert "planted" in only_error(xsys("watch", "-r=memory", "--listen=none", "true", status=1))
 
     profile = spawn(XSYS, "profile", "-r=memory", "sh", "-c", "echo; read line")
@@ -118,14 +129,15 @@ def test_a_link_at_a_name_that_xsys_chose_is_never_followed(spawn):
     assert not os.listdir("elsewhere") and os.listdir("moved") == ["report.xsysrep"]
 
 
-def test_only_the_users_own_pipe_is_written_to(spawn):
+def test_a_strangers_pipe_in_an_open_directory_is_not_written_to(spawn):
     (dump,) = synthetic_dumps("inputs", 8, 1)
     export = "export", "--format=json", "-f", "-o", "pipe", dump
     os.mkfifo("pipe")
+    os.chown("pipe", STRANGER, STRANGER)
     reader = spawn("sh", "-c", "cat pipe >copy")
     xsys(*export)
     assert reader.wait(60) == 0
-    os.chown("pipe", STRANGER, STRANGER)
+    os.chmod(".", 0o1777)
     xsys(*export, timeout=30)
     assert Path("pipe").is_file() and Path("pipe").read_text() == Path("copy").read_text()
 

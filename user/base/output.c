@@ -2,7 +2,6 @@
 #include "base/output.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -11,6 +10,9 @@
 
 #define MAX_REPLACE_ATTEMPTS 10000
 #define PASS_THROUGH (O_PATH | O_DIRECTORY | O_CLOEXEC)
+
+/* The name of the result directory that this process made last. */
+static char own_directory[NAME_MAX + 1];
 
 static bool id_from_environment(const char *name, uint64_t *id)
 {
@@ -48,21 +50,25 @@ static bool is_trusted(uid_t owner)
 	return !owner || owner == geteuid() || (invoking_user(&uid, &gid) && owner == uid);
 }
 
-/* Nobody asked for these, so a link there can only be a trap. */
-static bool is_own_name(const char *name)
-{
-	return !fnmatch("[ax]sys_watch", name, 0) ||
-	       !fnmatch("[ax]sys_*_[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]*", name, 0);
-}
-
-/* The rule of fs.protected_symlinks, but in every directory, and whatever that is set to. */
-static bool is_planted(int parent_fd, const char *name, const struct stat *link)
+/*
+ * Whether a stranger has left this link or pipe in a directory that is open to everyone: the rule
+ * of fs.protected_symlinks, but without the sticky bit too, and whatever that is set to.
+ */
+static bool is_strangers(int parent_fd, const struct stat *entry)
 {
 	struct stat parent;
 
-	if (is_own_name(name) || fstat(parent_fd, &parent))
-		return true;
-	return !is_trusted(link->st_uid) && link->st_uid != parent.st_uid;
+	return !is_trusted(entry->st_uid) &&
+	       (fstat(parent_fd, &parent) ||
+		(parent.st_mode & S_IWOTH && entry->st_uid != parent.st_uid));
+}
+
+/* A name that xsys chose is one that the user may never have looked at. */
+static bool is_planted(int parent_fd, const char *name, const struct stat *link)
+{
+	if (streq(name, OUTPUT_WATCH_DIRECTORY))
+		return !is_trusted(link->st_uid);
+	return streq(name, own_directory) || is_strangers(parent_fd, link);
 }
 
 static const char *reason_of(int err)
@@ -141,10 +147,10 @@ int output_create_at(int directory_fd, const char *name)
 }
 
 /* A device or a pipe is a destination, not an old result; but a stranger's pipe leads to them. */
-static bool is_destination(const struct stat *status)
+static bool is_destination(int directory_fd, const struct stat *status)
 {
 	return S_ISCHR(status->st_mode) ||
-	       (S_ISFIFO(status->st_mode) && is_trusted(status->st_uid));
+	       (S_ISFIFO(status->st_mode) && !is_strangers(directory_fd, status));
 }
 
 static int try_replace_at(int directory_fd, const char *name)
@@ -153,7 +159,7 @@ static int try_replace_at(int directory_fd, const char *name)
 
 	if (fstatat(directory_fd, name, &old, AT_SYMLINK_NOFOLLOW))
 		return output_create_at(directory_fd, name);
-	if (is_destination(&old)) {
+	if (is_destination(directory_fd, &old)) {
 		int fd = openat(directory_fd, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
 
 		return fd < 0 ? -errno : fd;
@@ -302,8 +308,10 @@ int output_make_result_directory(const char *parent, const char *kind, const cha
 		AUTO_FREE char *name = output_result_path(parent, kind, suffix);
 		int err = make_directory_at(parent_fd, path_basename(name));
 
-		if (!err)
+		if (!err) {
+			snprintf(own_directory, sizeof(own_directory), "%s", path_basename(name));
 			*path = xstrdup(name);
+		}
 		if (err != -EEXIST)
 			return err ? refuse_directory(name, err) : 0;
 	}

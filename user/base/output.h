@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
  * Result files. They are private, belong to the user who ran sudo, and are never written through
- * a symlink at their own name, or at a name that xsys chose. Any other symlink on the way must
- * belong to root, to the user, or to the owner of its directory. Every function logs its own
- * failure, unless it says otherwise.
+ * a symlink at their own name, or one that a stranger may have planted on the way. Every function
+ * logs its own failure, unless it says otherwise.
  */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/util.h"
+
+/* Where a watch writes by default. */
+#define OUTPUT_WATCH_DIRECTORY "xsys_watch"
 
 /* Whether xsys is root on behalf of another user, and who that is. */
 bool invoking_user(uid_t *uid, gid_t *gid);

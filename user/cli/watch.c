@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "base/log.h"
+#include "base/output.h"
 #include "base/supervisor.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -57,8 +58,8 @@ static int set_address(const struct cli_value *value)
 #define FIELD(name) offsetof(struct daemon, name)
 
 static const struct cli_option options[] = {
-	{ 0, "output", "DIR", "For the rolling reports and the dumps; xsys_watch", cli_set_text,
-	  FIELD(watch.store.directory) },
+	{ 0, "output", "DIR", "For the rolling reports and the dumps; " OUTPUT_WATCH_DIRECTORY,
+	  cli_set_text, FIELD(watch.store.directory) },
 	{ 0, "rotate", "TIME", "Begin a new report this often; 10m", cli_set_duration,
 	  FIELD(watch.store.rotate_ns), NS_PER_S, 30 * DAY_NS },
 	{ 0, "max-disk", "SIZE", "Remove the oldest reports and dumps to stay within this; 1G",
@@ -221,7 +222,7 @@ static int finish_arguments(struct daemon *daemon, const struct cli_operands *op
 	settings->detach_hot_probes = settings->wakes_rarely = true;
 	if (!settings->interval_is_explicit)
 		settings->interval_ns = DEFAULT_INTERVAL_NS;
-	watch->store.directory = watch->store.directory ?: "xsys_watch";
+	watch->store.directory = watch->store.directory ?: OUTPUT_WATCH_DIRECTORY;
 	watch->store.rotate_ns = watch->store.rotate_ns ?: 600 * NS_PER_S;
 	watch->store.max_bytes = watch->store.max_bytes ?: 1 << 30;
 	watch->settings.hang_timeout_ns = watch->settings.hang_timeout_ns ?: 300 * NS_PER_S;

@@ -53,8 +53,6 @@ FAILED, USAGE = 1, 2
     ("profile ./no-such-command", FAILED, "No such file"),
     ("profile /etc/passwd", FAILED, "not an executable"),
     ("profile '\x1b[2J\nx'", FAILED, "?[2J?x"),
-    ("launch -o - touch ran", USAGE, "give -o a name"),
-    ("merge -o - r", USAGE, "give -o a name"),
     ("status now", USAGE, "takes no 'now'"),
     ("stats", USAGE, "name a report"),
     ("stats absent", FAILED, "cannot open absent"),
@@ -91,6 +89,17 @@ def test_a_script_whose_interpreter_is_missing_costs_no_old_report():
 def test_a_host_file_beyond_the_limits(text, said):
     Path("hosts").write_text(text)
     assert said in only_error(xsys("stack", "--hosts=hosts", "--help", status=USAGE))
+
+
+def test_a_host_file_may_have_a_line_for_each_core():
+    Path("hosts").write_text("".join(f"n{node}\n" * 128 for node in range(2048)))
+    assert xsys("stack", "--hosts=hosts", "--help").stderr == ""
+
+
+def test_merge_warns_that_it_takes_a_dash_for_a_name():
+    xsys("profile", "-r=memory", "-o", "report", "true")
+    assert "the file -.xsysrep" in xsys("merge", "-o", "-", "report").stderr
+    assert stats("./-.xsysrep")["process"][0]["name"] == "true"
 
 
 def test_a_distant_end_time_leaves_nothing_out():

@@ -60,17 +60,16 @@ def test_the_oldest_of_its_own_files_go_first(spawn):
     assert Path("out/xsys_output_1/stacks.txt").exists() and Path("out/mine.xsysrep").exists()
 
 
-def test_a_large_dump_sheds_files_to_fit(spawn):
+def test_the_newest_dump_stays_whole_whatever_the_budget(spawn):
     job = spawn("sh", "-c", "trap '' USR1; for i in $(seq 40); do sleep 1000 & done; echo; wait")
     job.stdout.readline()
     watch = Watch(spawn, "--max-disk=128K", "-r=memory", "--on-signal=USR1", f"--tree={job.pid}")
     job.send_signal(signal.SIGUSR1)
-    watch.expect("(?s)goes without report.html, stackcore_.*See ")
+    watch.expect("See ")
     watch.stop()
-    assert sum(path.stat().st_size for path in watch.directory.rglob("*")) <= 128 << 10
     (dump,) = watch.dumps()
     assert len(saved_dump(dump / "report.xsysrep")["processes"]) == 41
-    assert "sleep" in (dump / "stacks.txt").read_text() and (dump / "trigger.json").exists()
+    assert len(list(dump.glob("stackcore_*"))) == 41 and (dump / "report.html").exists()
 
 
 def test_a_dumps_profile_reaches_back_over_the_end_of_summer_time(spawn):

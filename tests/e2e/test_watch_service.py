@@ -165,7 +165,7 @@ def test_pushed_gauges(spawn):
     register(status=400, gauge_prefix="xsys_hang 1\n")
     register(status=400, labels={'a"} 1\n': "b"})
     register(status=400, local_rank=-1)
-    assert "1024 bytes" in register(status=400, labels=dict.fromkeys("abcdef", "x" * 200))["error"]
+    register(kernel_name="0", labels=dict.fromkeys("abcdefghij", "x" * 200))
     register(kernel_name="0", labels=None)
     for index in range(1023):
         register(kernel_name=str(index), labels=[{"key": "n", "value": str(index)}])

@@ -78,7 +78,8 @@ static int run(int argc, char **argv)
 	if (!arguments.name || !operands.count)
 		return log_fail(EXIT_USAGE, "name the result and the reports: merge -o NAME "
 					    "REPORT...");
-	if (report_name_expand(arguments.name, getpid(), &path))
+	if (report_name_check(arguments.name) ||
+	    report_name_expand(arguments.name, getpid(), &path))
 		return EXIT_USAGE;
 	if (!arguments.force && !access(path, F_OK))
 		return log_fail(EXIT_FAILED, "%s exists; choose another name, or pass --force",

@@ -55,9 +55,6 @@ int report_name_expand(const char *pattern, unsigned int pid, char **path)
 	AUTO_BUFFER struct buffer name = {};
 	struct utsname system;
 
-	if (streq(pattern, "-"))
-		return log_fail(-EINVAL, "only profile and stack send a report to stdout; give -o "
-					 "a name");
 	uname(&system);
 	for (const char *at = pattern; *at; at++) {
 		if (*at != '%' || *++at == '%')
@@ -82,16 +79,22 @@ int report_name_expand(const char *pattern, unsigned int pid, char **path)
 	return 0;
 }
 
-int results_check(const struct results *results)
+int report_name_check(const char *pattern)
 {
 	AUTO_FREE char *path = NULL;
 
+	if (streq(pattern, "-"))
+		log_warning("only profile and stack send a report to stdout; this one will be the "
+			    "file -" REPORT_SUFFIX);
+	return report_name_expand(pattern, 0, &path);
+}
+
+int results_check(const struct results *results)
+{
 	if (results->pattern && results->parent)
 		return log_fail(-EINVAL, "give -o for one report or --output for a directory, not "
 					 "both");
-	if (!results->pattern || results->streams)
-		return 0;
-	return report_name_expand(results->pattern, 0, &path);
+	return !results->pattern || results->streams ? 0 : report_name_check(results->pattern);
 }
 
 static char *resolve(const struct results *results, const char *path)

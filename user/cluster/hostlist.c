@@ -20,7 +20,7 @@
 struct expansion {
 	hostlist *hosts;
 	struct buffer name;
-	size_t made; /* repeats included */
+	size_t made; /* by ranges, repeats included */
 };
 
 /* A name becomes an argument of ssh, so it must not pass for an option or reach a shell. */
@@ -33,10 +33,8 @@ static int add_name(struct expansion *expansion)
 	for (const char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at) && !strchr("._-@:%", *at))
 			return -EINVAL;
-	if (++expansion->made > MAX_HOSTS)
-		return -E2BIG;
 	intern_add(expansion->hosts, name, expansion->name.len);
-	return 0;
+	return expansion->hosts->entries.len > MAX_HOSTS ? -E2BIG : 0;
 }
 
 /* Reads "7" or "07-12" at *@at. */
@@ -77,7 +75,10 @@ static int expand(struct expansion *expansion, const char *pattern)
 		for (; !err && first <= last; first++) {
 			expansion->name.len = prefix;
 			buffer_printf(&expansion->name, "%0*lu", width, first);
-			err = expand(expansion, end + 1);
+			/* Plain repeats are free, since a PBS node file has a line for each core.
+			 */
+			expansion->made += !strchr(end, '[');
+			err = expansion->made > MAX_HOSTS ? -E2BIG : expand(expansion, end + 1);
 		}
 	}
 	return err;
@@ -119,13 +120,13 @@ static int add_items(struct expansion *expansion, const char *text)
 
 int hostlist_parse(const char *text, hostlist *hosts)
 {
-	return add_items(&(struct expansion){ hosts, .made = hosts->entries.len }, text);
+	return add_items(&(struct expansion){ hosts }, text);
 }
 
 static int load_file(const char *path, hostlist *hosts)
 {
 	AUTO_BUFFER struct buffer content = {};
-	struct expansion expansion = { hosts, .made = hosts->entries.len };
+	struct expansion expansion = { hosts };
 	int err = file_read(AT_FDCWD, path, MAX_FILE_BYTES + 1, &content);
 	char *rest = content.data;
 

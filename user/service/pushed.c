@@ -7,8 +7,6 @@
 #define MAX_REGISTRATIONS 1024
 #define MAX_LABELS 16
 #define MAX_LABEL_NAME_BYTES 64
-/* Of all the labels of a name. Each gauge repeats them, and each scrape is a copy. */
-#define MAX_LABELS_BYTES 1024
 #define MAX_GAUGES 7
 #define IDLE_NS (600 * NS_PER_S)
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -99,7 +97,7 @@ static bool read_labels(json_t *map, struct buffer *out)
 			return false;
 		labels_add(out, labels[i].name, labels[i].value);
 	}
-	return out->len <= MAX_LABELS_BYTES;
+	return true;
 }
 
 static const struct gauge_group *group_of(const char *prefix)
@@ -125,8 +123,7 @@ void pushed_register(struct pushed *pushed, struct http_request *request, json_t
 			    groups[0].prefix, groups[1].prefix, groups[2].prefix, groups[3].prefix);
 	} else if (!read_labels(json_object_get(fields, "labels"), &labels)) {
 		http_refuse(request, HTTP_BAD_REQUEST,
-			    "labels must map at most %d valid label names to texts, in %d bytes",
-			    MAX_LABELS, MAX_LABELS_BYTES);
+			    "labels must map at most %d valid label names to texts", MAX_LABELS);
 	} else if (pushed->by_key.len >= MAX_REGISTRATIONS && !map_get(&pushed->by_key, key)) {
 		http_refuse(request, HTTP_TOO_MANY,
 			    "%d names are registered already; deregister some", MAX_REGISTRATIONS);

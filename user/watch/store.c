@@ -160,32 +160,6 @@ void store_prune(struct store *store)
 	store->closed_bytes = bytes[0] + bytes[1];
 }
 
-void store_fit_dump(const struct store *store, const char *path)
-{
-	/* The least needed first. The dump's report, its text and its trigger always stay. */
-	static const char *const dispensable[] = {
-		"report.html",	   "stackcore_*", "*.dot",     "*.stacktrace",
-		"device_stacks_*", "stacks.json", "profile.*",
-	};
-	AUTO_BUFFER struct buffer removed = {};
-
-	for (size_t i = 0;
-	     i < ARRAY_SIZE(dispensable) && walk(AT_FDCWD, path, false, 0) > room_bytes(store);
-	     i++) {
-		DIR *directory = open_directory(AT_FDCWD, path);
-		bool was_there = false;
-
-		for (const char *name; (name = next_name(directory));)
-			if (!fnmatch(dispensable[i], name, 0))
-				was_there |= !unlinkat(dirfd(directory), name, 0);
-		if (was_there)
-			buffer_printf(&removed, "%s%s", removed.len ? ", " : "", dispensable[i]);
-	}
-	if (removed.len)
-		log_warning("the dump is too large for --max-disk, so it goes without %s",
-			    removed.data);
-}
-
 bool store_owns(const struct store *store, const char *name)
 {
 	return is_marked(store->directory_fd, name);

@@ -36,8 +36,6 @@ bool store_owns(const struct store *store, const char *name);
 /* Whether the entry @name has outgrown the room that the budget keeps for one dump. */
 bool store_is_too_large(const struct store *store, const char *name);
 
-/* For an errand: remove the files of the dump at @path that the budget has no room for. */
-void store_fit_dump(const struct store *store, const char *path);
 /* Make @directory the watch's own, to count and to remove. Logs its failure. */
 int store_mark(const char *directory);
 /*

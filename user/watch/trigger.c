@@ -83,11 +83,7 @@ static char *save(const struct trigger *trigger, const struct findings *findings
 
 	if (dump_directory_begin(store->path, &unfinished))
 		return NULL;
-
-	int err = fill(unfinished, trigger, findings, wall_ns);
-
-	store_fit_dump(store, unfinished);
-	if (err)
+	if (fill(unfinished, trigger, findings, wall_ns))
 		log_warning("what could be written is in %s", unfinished);
 	else
 		dump_directory_publish(unfinished, store->path, &path);

@@ -3,9 +3,9 @@
  * The entry and the return of every probed function: counts all calls, and streams what it may.
  * The path of a call that is only counted is inlined, since mitigations make every return dear.
  */
+#include "runtime_communicators.h"
 #include "runtime_counts.h"
-
-#define NCCL_MAGIC 0x0280028002800280ULL
+#include "runtime_ranges.h"
 
 const volatile bool has_attach_cookie;
 
@@ -32,46 +32,6 @@ static __always_inline struct calling_thread *find_thread(struct task_struct *ta
 	thread->untimed_runs = COST_SAMPLING - 1;
 	thread->ended_ns = thread->paid_ns = thread->depth = thread->range_depth = 0;
 	return thread;
-}
-
-static __always_inline __u64 communicator_id(__u64 digest)
-{
-	return digest > MAX_COMMUNICATOR_ORDINAL ? digest : ~digest;
-}
-
-/* Give the call its communicator's id and, if all members make it, its sequence number. */
-__noinline int enter_communicator(struct calling_thread *thread, struct call *call)
-{
-	if (!thread || !call || !call->fields[FIELD_OBJECT])
-		return 0;
-
-	const struct probe *probe = probe_of(call->probe);
-	__u64 handle = call->fields[FIELD_OBJECT];
-	struct communicator *communicator =
-		find_or_add(&communicators, KEY(thread, probe->family, handle), &no_sums);
-
-	if (!communicator)
-		return 0;
-	if (call->hash_offset && target_word(NULL, handle) == NCCL_MAGIC) {
-		__u64 id = communicator_id(target_word(NULL, handle + call->hash_offset));
-
-		if (id != communicator->id)
-			*communicator = (struct communicator){ id };
-	} else if (!communicator->id) {
-		struct communicator *all =
-			find_or_add(&communicators, KEY(thread, probe->family, 0), &no_sums);
-
-		communicator->id = all ? ++all->id : 0;
-	}
-	call->subject = communicator->id;
-	if (probe->kind == CALL_POINT_TO_POINT)
-		return 0;
-	call->sequence = ++communicator->sequence;
-	communicator->entered_ns = call->start_ns;
-	communicator->probe = call->probe;
-	if (!communicator->identity.pid)
-		communicator->identity = thread->identity;
-	return 0;
 }
 
 static __always_inline __u64 name_of(struct calling_thread *thread, __u64 handle)
@@ -138,81 +98,6 @@ __noinline int find_subject(struct calling_thread *thread, struct call *call)
 	return 0;
 }
 
-/* The first capture to open starts the recording, and the last to close ends it. */
-__noinline int change_captures(int change)
-{
-	if (change < 0 && control.open_captures <= 0)
-		return 0;
-	__sync_fetch_and_add(&control.open_captures, change);
-
-	__u32 recording = control.open_captures > 0 ? RECORDING_ON : RECORDING_OVER;
-
-	if (recording != control.recording) {
-		control.recording = recording;
-		ring_send(&(struct capture_record){ RING_RUNTIME_CAPTURE, recording },
-			  sizeof(struct capture_record), true);
-	}
-	return 0;
-}
-
-static __always_inline bool is_trigger(__u64 text)
-{
-	return control.trigger == CAPTURE_NAMED_RANGE && text == control.trigger_text;
-}
-
-__noinline int open_range(struct calling_thread *thread, const struct call *call, __u64 id)
-{
-	if (!thread || !call)
-		return 0;
-
-	struct open_range range = { call->start_ns + call->duration_ns, call->subject };
-	__u64 depth = thread->range_depth;
-
-	if (is_trigger(range.text))
-		change_captures(1);
-	OPAQUE(depth);
-	if (id) {
-		if (bpf_map_update_elem(&started_ranges, KEY(thread, 0, id), &range, BPF_ANY))
-			count_lost_event();
-		return 0;
-	}
-	thread->range_depth++;
-	if (depth < MAX_RANGE_DEPTH)
-		thread->ranges[depth] = range;
-	else
-		count_lost_event();
-	return 0;
-}
-
-/* Turns @call into the range that it ends. With no tool attached ids are 0, and ranges nest. */
-__noinline int close_range(struct calling_thread *thread, struct call *call, __u64 id)
-{
-	if (!thread || !call || (!id && !thread->range_depth))
-		return 0;
-
-	struct open_range *range = NULL;
-	__u64 depth = id ? 0 : --thread->range_depth;
-
-	OPAQUE(depth);
-	if (id)
-		range = bpf_map_lookup_elem(&started_ranges, KEY(thread, 0, id));
-	else if (depth < MAX_RANGE_DEPTH)
-		range = &thread->ranges[depth];
-	if (!range)
-		return 0;
-	call->flags = CALL_IS_RANGE;
-	call->subject = range->text;
-	call->duration_ns = call->start_ns - range->start_ns;
-	call->start_ns = range->start_ns;
-	if (id)
-		bpf_map_delete_elem(&started_ranges, KEY(thread, 0, id));
-	if (control.recording == RECORDING_ON)
-		stream_call(thread, call, count_subject(thread, call));
-	if (is_trigger(call->subject))
-		change_captures(-1);
-	return 0;
-}
-
 /* Remember what the call has made. Texts are read now that the callee has paged them in. */
 __noinline int note_effects(struct calling_thread *thread, struct call *call)
 {
@@ -220,32 +105,17 @@ __noinline int note_effects(struct calling_thread *thread, struct call *call)
 		return 0;
 
 	const struct probe *probe = probe_of(call->probe);
-	__u64 *fields = call->fields, made = fields[FIELD_MADE], name;
-	struct communicator communicator = {};
+	__u64 *fields = call->fields, made = fields[FIELD_MADE];
 
 	if (probe->kind != CALL_LAUNCH && probe->fields[FIELD_TEXT])
 		call->subject = read_text(thread, fields[FIELD_TEXT], probe->kind != CALL_NAME);
-	if (!made)
-		return 0;
-	switch (probe->kind) {
-	case CALL_NAME:
-		name = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
+	if (made && probe->kind == CALL_NAME) {
+		__u64 name = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
+
 		bpf_map_update_elem(&names, KEY(thread, 0, made), &name, BPF_ANY);
-		return 0;
-	case CALL_SPLIT:
-		communicator.id =
-			digest_step(digest_step(digest_step(0, call->subject), call->sequence),
-				    fields[FIELD_PEER]);
-		break;
-	case CALL_JOIN:
-		communicator.id = digest_token(fields[FIELD_OBJECT]);
-		break;
-	default:
-		return 0;
+	} else if (made && (probe->kind == CALL_SPLIT || probe->kind == CALL_JOIN)) {
+		add_communicator(thread, call);
 	}
-	communicator.id = communicator_id(communicator.id);
-	bpf_map_update_elem(&communicators, KEY(thread, probe->family, made), &communicator,
-			    BPF_ANY);
 	return 0;
 }
 

@@ -4,30 +4,17 @@
 
 #include "stack_scratch.h"
 
+#include "call_registers.h"
 #include "runtime.h"
 
 /* In opal_datatype_t, after the object header and two words of flags. */
 #define OPEN_MPI_TYPE_SIZE_OFFSET 24
 #define MPICH_BUILTIN_TYPE 0x4c
-#define TOKEN_WORDS 16
 
 struct arguments {
 	__u64 registers[8];
 	__u64 sp;
 };
-
-#ifdef ARCH_X86
-#define NR_REGISTER_ARGUMENTS 6
-#define call_result(regs) ((regs)->ax)
-#define register_arguments(regs) \
-	(regs)->di, (regs)->si, (regs)->dx, (regs)->cx, (regs)->r8, (regs)->r9
-#else
-#define NR_REGISTER_ARGUMENTS 8
-#define call_result(r) ((r)->regs[0])
-#define register_arguments(r)                                                               \
-	(r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3], (r)->regs[4], (r)->regs[5], \
-		(r)->regs[6], (r)->regs[7]
-#endif
 
 /* The ids of the texts that user space has. */
 DEFINE_MAP(known_texts, BPF_MAP_TYPE_LRU_HASH, 4096, __u64, __u8, 0);
@@ -133,14 +120,4 @@ __noinline __u64 read_text(struct calling_thread *thread, __u64 address, bool is
 	    ring_send(text, __builtin_offsetof(struct text_record, words) + length + 1, size <= 0))
 		bpf_map_update_elem(&known_texts, &id, &(__u8){ 0 }, BPF_ANY);
 	return id;
-}
-
-/* Of the bytes by which the members of a communicator find each other. */
-__noinline __u64 digest_token(__u64 address)
-{
-	__u64 digest = 0;
-
-	for (int i = 0; i < TOKEN_WORDS; i++)
-		digest = digest_step(digest, target_word(NULL, address + i * 8));
-	return digest;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Bytes are charged to whoever moves them, and retransmits to the socket's last sender. */
 #include "common.h"
+
+#include "call_registers.h"
 #include "tcp.h"
 
 #define MAX_PROCESSES 16384
@@ -110,30 +112,17 @@ static __always_inline struct sock *socket_of(struct task_struct *task, __u32 fd
 	return BPF_CORE_READ(socket, sk);
 }
 
-/* At the exit of a call. */
-#if defined(__TARGET_ARCH_x86)
-#define CALL_NUMBER(regs) ((regs)->orig_ax)
-#define FIRST_ARGUMENT(regs) ((regs)->di)
-#define THIRD_ARGUMENT(regs) ((regs)->dx)
-#define FOURTH_ARGUMENT(regs) ((regs)->r10)
-#else
-#define CALL_NUMBER(regs) ((regs)->syscallno)
-#define FIRST_ARGUMENT(regs) ((regs)->orig_x0)
-#define THIRD_ARGUMENT(pt_regs) ((pt_regs)->regs[2])
-#define FOURTH_ARGUMENT(pt_regs) ((pt_regs)->regs[3])
-#endif
-
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_syscall_exit, struct pt_regs *regs, long bytes)
 {
-	__u64 number = CALL_NUMBER(regs);
+	__u64 number = SYSCALL_NUMBER(regs);
 
 	if (bytes <= 0 || number >= NR_TCP_CALLS)
 		return 0;
 
 	enum tcp_call call = calls[number];
-	__u64 flags = call == TCP_CALL_RECVFROM ? FOURTH_ARGUMENT(regs) :
-		      call == TCP_CALL_RECVMSG	? THIRD_ARGUMENT(regs) :
+	__u64 flags = call == TCP_CALL_RECVFROM ? SYSCALL_ARGUMENT_4(regs) :
+		      call == TCP_CALL_RECVMSG	? SYSCALL_ARGUMENT_3(regs) :
 						  0;
 
 	if (!call || flags & (MSG_PEEK | MSG_ERRQUEUE))
@@ -142,7 +131,7 @@ int BPF_PROG(on_syscall_exit, struct pt_regs *regs, long bytes)
 	struct task_struct *task = current_task();
 	__u64 start_ns = cost_begin();
 	__u32 pid = target_pid(task);
-	struct sock *sk = pid ? socket_of(task, FIRST_ARGUMENT(regs)) : NULL;
+	struct sock *sk = pid ? socket_of(task, SYSCALL_ARGUMENT_1(regs)) : NULL;
 
 	if (sk && is_tcp(sk))
 		charge(task, pid, sk, call == TCP_CALL_SEND ? TCP_SENT : TCP_RECEIVED, bytes);

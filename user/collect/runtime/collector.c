@@ -34,7 +34,7 @@ static uint32_t runtime_open(void *state, struct session *session)
 	if (settings->types & ~settings->optional_types & PROBED_TYPES && runtime_load(runtime))
 		return 0;
 
-	int err = runtime_files_open(runtime);
+	int err = runtime_placement_open(runtime);
 
 	if (err)
 		return session_unavailable(session, "runtime calls",
@@ -70,7 +70,7 @@ static void runtime_tick(void *state, struct session *session)
 		runtime_read_totals(runtime);
 	}
 	if (session->stopping)
-		runtime_files_warn_of_unused(runtime);
+		runtime_warn_of_unused(runtime);
 }
 
 static void runtime_stop(void *state, struct session *session)
@@ -84,6 +84,8 @@ static void runtime_close(void *state)
 
 	runtime_set_recording(runtime, RECORDING_OVER);
 	runtime->session->runtime = NULL;
+	runtime_placement_close(runtime);
+	runtime_detach_all(runtime);
 	runtime_files_close(runtime);
 	runtime_totals_close(runtime);
 	runtime_names_close(runtime);

@@ -2,6 +2,8 @@
 /* What the parts of the collector of runtime calls share. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/intern.h"
 #include "collect/collector.h"
 #include "kernel/perf.h"
@@ -10,12 +12,30 @@
 #include "target/spaces.h"
 
 #define MAX_NAME_BYTES MAX_TEXT_BYTES
+#define FILE_TIMEOUT_NS (5 * NS_PER_S)
 
 /* By its index in the program's probes. */
 struct probed_function {
 	const struct runtime_library *library;
 	const struct runtime_function *function;
 	char *symbol;
+};
+
+struct attachment_to {
+	uint32_t pid; /* 0: every process */
+	fd_list links;
+};
+
+struct runtime_file {
+	int fd;
+	struct stat identity;
+	struct sites sites;
+	uint32_t types;
+	bool is_general; /* every process may use it */
+	bool is_for_everyone, was_late;
+	uint64_t attached_ns; /* if that was in mid-run */
+	VEC(struct attachment_to) attachments;
+	char path[PATH_MAX];
 };
 
 struct runtime {
@@ -28,17 +48,23 @@ struct runtime {
 	uint32_t newborn_pid; /* but this one was not */
 	VEC(struct probed_function) functions;
 	uint64_t read_second;
+	uint32_t used_types; /* whose libraries a target has loaded */
 
-	/* For program.c. */
+	/* Set by program.c. */
 	bool is_multi, returns_trip_seccomp;
+	struct cookie_relay relay;
 	uint32_t trap_ns[2][2]; /* by whether it is stepped, and whether timed */
 
 	/* For files.c. */
-	struct spaces *spaces, *own_spaces;
 	VEC(struct runtime_file *) files;
-	struct map files_by_mapping, late_processes;
-	uint32_t used_types;
+	struct map files_by_mapping;
+
+	/* For attachments.c. */
 	bool warned_of_seccomp;
+
+	/* For placement.c. */
+	struct spaces *spaces, *own_spaces;
+	struct map late_processes; /* the types that were probed late, by pid */
 
 	/* For names.c. */
 	struct map texts;
@@ -46,9 +72,12 @@ struct runtime {
 
 	/* For totals.c. */
 	struct map totals;
-	uint64_t totals_ns, trap_cost_ns, thinned;
+	uint64_t totals_ns;
+
+	/* For budget.c. */
+	struct map cost_by_function; /* by map_key(pid, probe) */
+	uint64_t trap_cost_ns, thinned;
 	bool warned_of_budget;
-	struct cookie_relay relay;
 };
 
 /* program.c */
@@ -92,14 +121,30 @@ static inline bool runtime_met_late(const struct runtime *runtime,
 
 /* files.c */
 
-/* Probe what can be found now, and from then on what the targets map. */
-int runtime_files_open(struct runtime *runtime);
-/* Attach everything again, without the functions that are marked as detached. */
-void runtime_files_reattach(struct runtime *runtime);
-/* Whether @pid may have called @api before the probes were in place. */
-bool runtime_files_were_late(const struct runtime *runtime, uint32_t pid, enum collect_type api);
-void runtime_files_warn_of_unused(struct runtime *runtime);
+/* NULL if it has nothing to probe. With @is_given it may have any name. */
+struct runtime_file *runtime_file_at(struct runtime *runtime, const char *path, bool is_given);
+/* The same for a file that @pid maps. */
+struct runtime_file *runtime_file_mapped(struct runtime *runtime, uint32_t pid,
+					 const struct mapping *mapping);
 void runtime_files_close(struct runtime *runtime);
+
+/* attachments.c */
+
+/* Returns whether it was not probed for @pid before. A @pid of 0 only asks to probe it for all. */
+bool runtime_attach(struct runtime *runtime, struct runtime_file *file, uint32_t pid);
+/* Attach everything again, without the functions that are marked as detached. */
+void runtime_reattach(struct runtime *runtime);
+void runtime_detach_process(struct runtime *runtime, uint32_t pid);
+void runtime_detach_all(struct runtime *runtime);
+
+/* placement.c */
+
+/* Probe what can be found now, and from then on what the targets map. */
+int runtime_placement_open(struct runtime *runtime);
+/* Whether @pid may have called @api before the probes were in place. */
+bool runtime_was_probed_late(const struct runtime *runtime, uint32_t pid, enum collect_type api);
+void runtime_warn_of_unused(struct runtime *runtime);
+void runtime_placement_close(struct runtime *runtime);
 
 /* names.c */
 
@@ -121,3 +166,10 @@ void runtime_record_unfinished(struct runtime *runtime, bool all);
 
 void runtime_read_totals(struct runtime *runtime);
 void runtime_totals_close(struct runtime *runtime);
+
+/* budget.c */
+
+void runtime_budget_charge(struct runtime *runtime, const struct call_key *key, uint64_t calls,
+			   uint64_t thinned);
+/* Record what was charged over the last @interval_ns, and act on it. */
+void runtime_budget_settle(struct runtime *runtime, uint64_t now_ns, uint64_t interval_ns);

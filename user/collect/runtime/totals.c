@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Reads the program's sums, records how they have grown, and holds their cost to the budget. */
-#include "base/units.h"
+/* Reads the program's sums, and records how they have grown. */
 #include "collect/runtime/runtime_collector.h"
 #include "collect/runtime_calls.h"
 #include "runtime.skel.h"
 
 /* Ranges may each have a name of their own. Beyond so many totals, idle ones make room. */
 #define MANY_TOTALS 8192
-#define MIN_JUDGED_NS (500 * NS_PER_MS)
 
 struct total {
 	struct call_key key;
@@ -20,7 +18,6 @@ struct reading {
 	uint64_t now_ns, interval_ns;
 	bool of_subjects;
 	struct map aliveness; /* by pid */
-	struct map cost_by_function; /* by map_key(pid, probe) */
 };
 
 enum { IS_ALIVE = 1, HAS_ENDED };
@@ -60,7 +57,7 @@ static struct call_total difference(struct runtime *runtime, const struct total 
 		.function = total->name && !total->is_subject ? total->name : function->symbol,
 		.kind = kind_names[function->function->kind],
 		.subject = total->is_subject ? total->name : "",
-		.flags = runtime_files_were_late(runtime, total->key.pid, function->library->api) ?
+		.flags = runtime_was_probed_late(runtime, total->key.pid, function->library->api) ?
 				 CALLS_PROBED_LATE :
 				 0,
 		.calls = now->sums.calls - before->sums.calls,
@@ -125,18 +122,6 @@ static void total_free(struct total *total)
 	free(total);
 }
 
-static void charge(struct runtime *runtime, struct reading *reading, const struct call_key *key,
-		   uint64_t calls)
-{
-	uint64_t cost_ns = calls * runtime->control->probes[key->probe].trap_ns;
-	uint64_t function = map_key(key->pid, key->probe);
-
-	runtime->trap_cost_ns += cost_ns;
-	if (cost_ns)
-		map_set(&reading->cost_by_function, function,
-			map_get(&reading->cost_by_function, function) + cost_ns);
-}
-
 static bool read_sums(struct runtime *runtime, const void *raw_key, const void *value,
 		      void *context)
 {
@@ -164,10 +149,9 @@ static bool read_sums(struct runtime *runtime, const void *raw_key, const void *
 		report_write_calls(runtime->session->report, &growth);
 		runtime->used_types |=
 			TYPE_BIT(runtime_function_at(runtime, key->probe)->library->api);
-		if (!total->is_subject) {
-			charge(runtime, reading, key, growth.calls);
-			runtime->thinned += now->thinned - total->sums->thinned;
-		}
+		if (!total->is_subject)
+			runtime_budget_charge(runtime, key, growth.calls,
+					      now->thinned - total->sums->thinned);
 		memcpy(total->sums, now, sums_bytes(total->is_subject));
 	}
 
@@ -186,99 +170,6 @@ static bool belongs_to_ended(struct runtime *runtime, const void *key, const voi
 			     void *reading)
 {
 	return has_ended(reading, key);
-}
-
-/* The calls of a group are useless without each other. 0: it must stay. */
-static int detachable_group(const struct runtime *runtime, size_t index)
-{
-	enum call_kind kind = runtime_function_at(runtime, index)->function->kind;
-
-	if (kind == CALL_ALLOCATE || kind == CALL_FREE)
-		return -1;
-	if (call_is_range(kind))
-		return -2;
-	if (call_has_communicator(kind) || kind == CALL_SYNCHRONIZE || kind == CALL_JOIN)
-		return 0;
-	return (int)index + 1;
-}
-
-static void detach(struct runtime *runtime, const struct reading *reading, uint32_t pid,
-		   size_t index, double percent)
-{
-	struct session *session = runtime->session;
-	int group = detachable_group(runtime, index);
-	struct event_arg args[] = { { "function", runtime_function_at(runtime, index)->symbol } };
-	char time[32];
-
-	for (size_t i = 0; i < runtime->functions.len; i++)
-		runtime->control->probes[i].is_detached |= detachable_group(runtime, i) == group;
-	clock_format(clock_wall_ns(), "%F %T", time, sizeof(time));
-	session_warn(session, "probes",
-		     "detached from %s%s at %s, so its later calls are not counted: probes took "
-		     "%.1f%% of a "
-		     "CPU in pid %u; see --probe-budget",
-		     args[0].text, group < 0 ? " and the calls that pair with it" : "", time,
-		     percent, pid);
-	report_write_event(session->report,
-			   &(struct event){ reading->now_ns, .category = "probes",
-					    .name = "detached", args, 1 },
-			   0);
-}
-
-/* In each process that is over the budget, detach the dearest function that may go. */
-static void detach_hot_probes(struct runtime *runtime, const struct reading *reading)
-{
-	uint64_t allowed_ns =
-		reading->interval_ns / 1000000 * runtime->session->settings->probe_budget_ppm;
-	struct map spent = {};
-	bool changed = false;
-
-	map_foreach(cost, &reading->cost_by_function)
-		map_set(&spent, cost->key >> 32, map_get(&spent, cost->key >> 32) + cost->value);
-	map_foreach(process, &spent) {
-		/* One that costs next to nothing is not to blame. */
-		struct map_entry dearest = { .value = allowed_ns / 8 };
-
-		if (process->value <= allowed_ns)
-			continue;
-		map_foreach(cost, &reading->cost_by_function)
-			if (cost->key >> 32 == process->key && cost->value > dearest.value &&
-			    detachable_group(runtime, (uint32_t)cost->key))
-				dearest = *cost;
-		if (!dearest.key || runtime->control->probes[(uint32_t)dearest.key].is_detached)
-			continue;
-		detach(runtime, reading, process->key, (uint32_t)dearest.key,
-		       100.0 * (double)process->value / (double)reading->interval_ns);
-		changed = true;
-	}
-	map_free(&spent);
-	if (changed)
-		runtime_files_reattach(runtime);
-}
-
-static void hold_to_budget(struct runtime *runtime, const struct reading *reading)
-{
-	static const struct metric traps = { "health", "probe_trap_cpu_s", .decimals = 6 };
-	static const struct metric thinned = { "health", "thinned_calls" };
-	struct session *session = runtime->session;
-
-	counters_add(session->counters, (struct counter_key){ &traps },
-		     runtime->trap_cost_ns / NS_PER_US, reading->interval_ns);
-	counters_add(session->counters, (struct counter_key){ &thinned }, runtime->thinned,
-		     reading->interval_ns);
-	if (runtime->thinned && !runtime->warned_of_budget) {
-		session_warn(session, "probes",
-			     "over the budget of %g%%, so some calls have no stack or no event; "
-			     "all are still "
-			     "counted, and --probe-budget allows more",
-			     runtime->session->settings->probe_budget_ppm / 1e4);
-		runtime->warned_of_budget = true;
-	}
-	runtime->trap_cost_ns %= NS_PER_US;
-	runtime->thinned = 0;
-	if (session->settings->detach_hot_probes && runtime->session->settings->probe_budget_ppm &&
-	    !session->stopping && reading->interval_ns >= MIN_JUDGED_NS)
-		detach_hot_probes(runtime, reading);
 }
 
 void runtime_read_totals(struct runtime *runtime)
@@ -307,9 +198,8 @@ void runtime_read_totals(struct runtime *runtime)
 			if (entry->value == HAS_ENDED)
 				map_remove(&runtime->late_processes, entry->key);
 	}
-	hold_to_budget(runtime, &reading);
+	runtime_budget_settle(runtime, reading.now_ns, reading.interval_ns);
 	map_free(&reading.aliveness);
-	map_free(&reading.cost_by_function);
 }
 
 void runtime_totals_close(struct runtime *runtime)

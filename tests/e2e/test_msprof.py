@@ -98,6 +98,25 @@ def test_bad_files_are_named_and_kept_and_the_rest_is_imported(host):
     assert list(Path().glob("xsys-msprof-*/PROF_*/*/pcie_*.csv"))
 
 
+def test_short_rows_under_a_wide_header_take_little_memory(host):
+    export("hbm", "Metric," + ",".join(f"c{n}" for n in range(127)) + "\n" + "1\n" * 10**6)
+    # The peak of the largest process, in KiB.
+    measure = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+               "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
+    result = xsys("profile", "-r=memory", "-o", "report", *UNTIL_PROFILING, env=host,
+                  prefix=["python3", "-c", measure])
+    assert "first 2 MiB" in result.stderr
+    assert int(result.stdout.split()[-1]) < 100 << 10
+
+
+def test_a_temporary_directory_may_have_any_name(host):
+    export("hbm", HBM)
+    Path("job[1]{a,b}*").mkdir()
+    _, tables = profile(host | {"TMPDIR": os.path.abspath("job[1]{a,b}*")}, "-r=memory",
+                        *UNTIL_PROFILING)
+    assert len(tables["hbm"]) == 2
+
+
 @pytest.mark.parametrize("on_export, why", [
     ("echo '[ERROR] No space left'; exit 255", 'status 255 ("[ERROR] No space left")'),
     ("exit 0", "msprof --export=on")])

@@ -4,11 +4,13 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "collect/host/sysfs.h"
+#include "base/paths.h"
 #include "device/msprof_csv.h"
 
 /* Only the series of a long run (nic, roce, ub, npu_mem) come near it. */
 #define MAX_TABLE_BYTES (2 << 20)
+/* Older releases have a directory of summaries for each device. */
+#define TABLE_FILES "PROF_*/{mindstudio_profiler_output,device_*/summary}/*.csv"
 
 /* Returns whether anything had to go. */
 static bool cut_to_whole_lines(struct buffer *text)
@@ -28,7 +30,8 @@ static bool import_file(struct session *session, const struct msprof_table *tabl
 	AUTO_BUFFER struct buffer rows = {};
 	int err = file_read(AT_FDCWD, path, MAX_TABLE_BYTES, &csv);
 	bool is_cut = cut_to_whole_lines(&csv);
-	const char *problem = err ? strerror(-err) : msprof_csv_normalize(table, &csv, &rows);
+	const char *problem = err ? strerror(-err) :
+				    msprof_csv_normalize(table, &csv, MAX_TABLE_BYTES, &rows);
 
 	if (problem) {
 		session_warn(session, "msprof", "cannot import %s: %s", path, problem);
@@ -45,10 +48,7 @@ static bool import_file(struct session *session, const struct msprof_table *tabl
 
 bool msprof_import(struct session *session, const char *directory)
 {
-	/* Older releases have a directory of summaries for each device. */
-	AUTO_GLOB glob_t paths = sysfs_glob("%s/PROF_*/{mindstudio_profiler_output,device_*/"
-					    "summary}/*.csv",
-					    directory);
+	AUTO_GLOB glob_t paths = paths_matching(directory, TABLE_FILES);
 	bool has_any = false, is_whole = true;
 
 	glob_foreach(path, &paths) {

@@ -184,7 +184,7 @@ static const char *normalize_cell(char *cell, char separator)
 }
 
 const char *msprof_csv_normalize(const struct msprof_table *table, struct buffer *csv,
-				 struct buffer *out)
+				 size_t max_bytes, struct buffer *out)
 {
 	struct layout layout = {};
 	struct record record;
@@ -199,7 +199,8 @@ const char *msprof_csv_normalize(const struct msprof_table *table, struct buffer
 
 	if (!header_bytes)
 		return "its header lacks the columns that such a file has";
-	for (rest += header_bytes; next_record(&rest, layout.separator, &record);) {
+	rest += header_bytes;
+	while (out->len < max_bytes && next_record(&rest, layout.separator, &record)) {
 		if (record.count > layout.nr_cells)
 			return "a row has more cells than the header";
 		for (size_t i = 0; i < layout.nr_columns; i++) {

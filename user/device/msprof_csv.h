@@ -14,7 +14,8 @@ const struct msprof_table *msprof_table_of(const char *file_name);
 
 /*
  * Append @csv, which it cuts up, as a header and rows of tab-separated cells: the known columns
- * first, and missing values empty. Returns NULL, or what is wrong with the file.
+ * first, and missing values empty. It stops after the row that brings @out to @max_bytes.
+ * Returns NULL, or what is wrong with the file.
  */
 const char *msprof_csv_normalize(const struct msprof_table *table, struct buffer *csv,
-				 struct buffer *out);
+				 size_t max_bytes, struct buffer *out);

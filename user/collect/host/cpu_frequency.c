@@ -2,7 +2,7 @@
 /* The table "cpu_frequency", from cpufreq. */
 #include "collect/host/sensors.h"
 
-#define CPUS "/sys/devices/system/cpu/cpu"
+#define CPUS "/sys/devices/system/cpu"
 
 static const struct sensor_kind frequency = {
 	.level = { "cpu_frequency", "frequency_mhz", METRIC_GAUGE, 3, "cpu" },
@@ -10,11 +10,11 @@ static const struct sensor_kind frequency = {
 
 static uint32_t cpu_frequency_open(void *state, struct session *session)
 {
-	AUTO_GLOB glob_t cpus = sysfs_glob(CPUS "[0-9]*");
+	AUTO_GLOB glob_t cpus = paths_matching(CPUS, "cpu[0-9]*");
 
 	glob_foreach(cpu, &cpus)
 		sensors_add(
-			state, &frequency, *cpu + strlen(CPUS),
+			state, &frequency, path_basename(*cpu) + strlen("cpu"),
 			(struct sensor_input){ sysfs_open("%s/cpufreq/scaling_cur_freq", *cpu) });
 	if (sensors_open(state, session, "CPU frequency", OFTEN_NS))
 		return TYPE_BIT(COLLECT_POWER);

@@ -2,6 +2,8 @@
 /* The table "cpu_idle": the time in each of cpuidle's states, over all CPUs. */
 #include "collect/host/sensors.h"
 
+#define STATES "cpu[0-9]*/cpuidle/state*"
+
 /* Microseconds per second are ten-thousandths of a percent. */
 static const struct sensor_kind residency = {
 	{ "cpu_idle", "residency_s", METRIC_COUNTER, 6, "state" },
@@ -12,7 +14,7 @@ static const struct sensor_kind entries = { { "cpu_idle", "entries", .label = "s
 
 static uint32_t cpu_idle_open(void *state, struct session *session)
 {
-	AUTO_GLOB glob_t states = sysfs_glob("/sys/devices/system/cpu/cpu[0-9]*/cpuidle/state*");
+	AUTO_GLOB glob_t states = paths_matching("/sys/devices/system/cpu", STATES);
 
 	glob_foreach(path, &states) {
 		struct sysfs_text name = sysfs_read("%s/name", *path);
@@ -26,8 +28,7 @@ static uint32_t cpu_idle_open(void *state, struct session *session)
 		return TYPE_BIT(COLLECT_POWER);
 	return session_unavailable(session, "CPU idle states",
 				   "there is no cpuidle driver; enable C-states in the firmware, "
-				   "and "
-				   "boot without idle=poll or cpuidle.off");
+				   "and boot without idle=poll or cpuidle.off");
 }
 
 const struct collector host_cpu_idle_collector = {

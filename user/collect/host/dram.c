@@ -24,8 +24,8 @@ static uint32_t dram_open(void *state, struct session *session)
 		return TYPE_BIT(COLLECT_MEMORY);
 	return session_unavailable(session, "DRAM bandwidth",
 				   "no memory controller's counters (uncore_imc, amd_umc, "
-				   "hisi_ddrc) "
-				   "in /sys/bus/event_source/devices; virtual machines have none");
+				   "hisi_ddrc) in /sys/bus/event_source/devices; virtual machines "
+				   "have none");
 }
 
 const struct collector host_dram_collector = {

@@ -72,7 +72,8 @@ static void add_terms(struct sensors *sensors, const struct sensor_kind *kind, c
 
 static void add_named(struct sensors *sensors, const struct pmu_event *event, const char *pmu)
 {
-	AUTO_GLOB glob_t paths = sysfs_glob("%s/events/%s", pmu, event->event);
+	AUTO_FREE char *directory = xasprintf("%s/events", pmu);
+	AUTO_GLOB glob_t paths = paths_matching(directory, event->event);
 
 	glob_foreach(path, &paths) {
 		double scale = event->scale;
@@ -85,7 +86,7 @@ static void add_named(struct sensors *sensors, const struct pmu_event *event, co
 
 void pmu_add_uncore(struct sensors *sensors, const struct pmu_event *event)
 {
-	AUTO_GLOB glob_t pmus = sysfs_glob("/sys/bus/event_source/devices/%s", event->pmu);
+	AUTO_GLOB glob_t pmus = paths_matching("/sys/bus/event_source/devices", event->pmu);
 
 	glob_foreach(pmu, &pmus) {
 		if (strchr(event->event, '='))

@@ -3,6 +3,8 @@
 #include "base/units.h"
 #include "collect/host/sensors.h"
 
+/* Older drivers, such as ACPI's power meter, keep their files one level down. */
+#define METER_FILES "{,device/}{power,energy}{[0-9],[0-9][0-9],[0-9][0-9][0-9]}_{input,average}"
 #define WATTS                                                 \
 	{                                                     \
 		"power", "power_w", METRIC_GAUGE, 6, "sensor" \
@@ -50,17 +52,13 @@ static void add_hwmon(struct sensors *sensors, const char *chip, const char *pat
 
 static uint32_t power_open(void *state, struct session *session)
 {
-	AUTO_GLOB glob_t zones = sysfs_glob("/sys/class/powercap/intel-rapl:*");
-	AUTO_GLOB glob_t chips = sysfs_glob("/sys/class/hwmon/hwmon*");
+	AUTO_GLOB glob_t zones = paths_matching("/sys/class/powercap", "intel-rapl:*");
+	AUTO_GLOB glob_t chips = paths_matching("/sys/class/hwmon", "hwmon*");
 
 	glob_foreach(zone, &zones)
 		add_rapl_zone(state, *zone);
 	glob_foreach(chip, &chips) {
-		/* Older drivers, such as ACPI's power meter, keep their files one level down. */
-		AUTO_GLOB glob_t files = sysfs_glob("%s/{,device/"
-						    "}{power,energy}{[0-9],[0-9][0-9],[0-9][0-9][0-"
-						    "9]}_{input,average}",
-						    *chip);
+		AUTO_GLOB glob_t files = paths_matching(*chip, METER_FILES);
 
 		glob_foreach(file, &files)
 			add_hwmon(state, *chip, *file);

@@ -3,7 +3,7 @@
  */
 #include "collect/host/sensors.h"
 
-#define CLASS "/sys/class/infiniband/"
+#define CLASS "/sys/class/infiniband"
 #define TOTAL(name)                                        \
 	{                                                  \
 		.total = { "rdma", name, .label = "port" } \
@@ -35,10 +35,10 @@ static const struct {
 
 static uint32_t rdma_open(void *state, struct session *session)
 {
-	AUTO_GLOB glob_t ports = sysfs_glob(CLASS "*/ports/*");
+	AUTO_GLOB glob_t ports = paths_matching(CLASS, "*/ports/*");
 
 	glob_foreach(port, &ports) {
-		const char *adapter = *port + strlen(CLASS);
+		const char *adapter = *port + strlen(CLASS "/");
 		AUTO_FREE char *name = xasprintf("%.*s:%s", (int)strcspn(adapter, "/"), adapter,
 						 path_basename(*port));
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/paths.h"
 #include "collect/host/host.h"
 #include "collect/host/sysfs.h"
 

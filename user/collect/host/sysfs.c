@@ -15,22 +15,6 @@
 		va_end(args);                                \
 	} while (0)
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strverscmp(*(char *const *)a, *(char *const *)b);
-}
-
-glob_t sysfs_glob(const char *format, ...)
-{
-	char pattern[PATH_MAX];
-	glob_t paths = {};
-
-	FORMAT_PATH(pattern, format);
-	if (!glob(pattern, GLOB_NOSORT | GLOB_BRACE, NULL, &paths))
-		qsort((void *)paths.gl_pathv, paths.gl_pathc, sizeof(char *), compare_paths);
-	return paths;
-}
-
 int sysfs_open(const char *format, ...)
 {
 	char path[PATH_MAX];

@@ -1,15 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Finding and reading the small files of /sys. */
+/* Reading the small files of /sys. */
 #pragma once
 
-#include <glob.h>
-
 #include "base/util.h"
-
-/* The paths that match a pattern, with "cpu2" before "cpu10". */
-glob_t sysfs_glob(const char *format, ...) PRINTF_LIKE(1);
-#define AUTO_GLOB AUTO(globfree)
-#define glob_foreach(path, paths) for (char **path = (paths)->gl_pathv; (path) && *(path); (path)++)
 
 /* A descriptor, or -1. */
 int sysfs_open(const char *format, ...) PRINTF_LIKE(1);

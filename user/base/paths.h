@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+/* Finds files by pattern. */
+#pragma once
+
+#include <glob.h>
+
+#include "base/util.h"
+
+/*
+ * The paths below @directory that match @pattern, with "cpu2" before "cpu10". The pattern may have
+ * braces; the directory is taken literally.
+ */
+glob_t paths_matching(const char *directory, const char *pattern);
+
+#define AUTO_GLOB AUTO(globfree)
+#define glob_foreach(path, paths) for (char **path = (paths)->gl_pathv; (path) && *(path); (path)++)

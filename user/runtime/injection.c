@@ -36,8 +36,7 @@ void injection_request(struct launch *launch, const char *path, uint32_t types)
 
 		if (other && *other && !streq(other, path))
 			log_warning("%s names another tool, which gets the ranges that are "
-				    "compiled "
-				    "in from headers; unset it to record them",
+				    "compiled in from headers; unset it to record them",
 				    variables[type]);
 		else
 			launch_set_variable(launch, variables[type], path);

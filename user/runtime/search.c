@@ -2,10 +2,10 @@
 #include "runtime/search.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 
 #include "base/file.h"
+#include "base/paths.h"
 #include "runtime/sites.h"
 
 #define MAX_OBJECTS 512
@@ -13,6 +13,7 @@
 #define MAX_CACHE_BYTES (16 << 20)
 #define MAX_SHEBANG_BYTES 256
 #define LOADER_CACHE_MAGIC "glibc-ld.so.cache1.1"
+#define WHEELS "{,local/}lib/python3*/{site,dist}-packages/{nvidia/*,torch,torch_npu}/lib/lib*.so*"
 
 struct search {
 	const struct collect_settings *settings;
@@ -20,6 +21,7 @@ struct search {
 	struct intern objects; /* programs, and all that they need */
 	struct intern system; /* the paths in the loader's cache */
 	struct intern prefixes; /* of Python installations */
+	bool has_device_code;
 };
 
 bool runtime_file_is_wanted(const struct collect_settings *settings, const char *name)
@@ -42,14 +44,10 @@ static void offer(struct search *search, const char *path)
 
 static void offer_matches(struct search *search, const char *directory, const char *pattern)
 {
-	AUTO_FREE char *full = xasprintf("%s/%s", directory, pattern);
-	glob_t matches;
+	AUTO_GLOB glob_t matches = paths_matching(directory, pattern);
 
-	if (glob(full, GLOB_NOSORT | GLOB_BRACE, NULL, &matches))
-		return;
-	for (size_t i = 0; i < matches.gl_pathc; i++)
-		offer(search, matches.gl_pathv[i]);
-	globfree(&matches);
+	glob_foreach(path, &matches)
+		offer(search, *path);
 }
 
 /* Its strings follow its entries, and those that begin with a slash are the paths. */
@@ -124,6 +122,8 @@ static void read_needs(struct search *search, const char *path)
 		return;
 	offer(search, origin);
 	*strrchr(origin, '/') = '\0';
+	/* nvcc links the runtime in, and that loads the driver without naming it as needed. */
+	search->has_device_code |= elf_file_section(&file, ".nv_fatbin", 0, &(GElf_Shdr){});
 	if (!elf_file_section(&file, NULL, SHT_DYNAMIC, &dynamic) ||
 	    !elf_file_linked_section(&file, &dynamic, &strings))
 		dynamic.sh_size = 0;
@@ -155,9 +155,12 @@ static char *interpreter_of(const char *path)
 		return NULL;
 
 	const char *word = strtok_r(head + 2, " \t\n", &rest);
+	bool is_env = word && ends_with(word, "/env");
 
-	if (word && ends_with(word, "/env"))
-		word = strtok_r(NULL, " \t\n", &rest);
+	/* Its options and variables come before the program. */
+	while (is_env && (word = strtok_r(NULL, " \t\n", &rest)) &&
+	       (*word == '-' || strchr(word, '=')))
+		;
 	return word ? xstrdup(word) : NULL;
 }
 
@@ -206,10 +209,9 @@ void runtime_search(const char *program, const struct collect_settings *settings
 	for (size_t i = 0; i < search.objects.entries.len; i++)
 		read_needs(&search, search.objects.entries.items[i].data);
 	vec_foreach(prefix, &search.prefixes.entries)
-		offer_matches(&search, prefix->data,
-			      "{,local/}lib/python3*/{site,dist}-packages/{nvidia/"
-			      "*,torch,torch_npu}/lib/lib*.so*");
-	if (found->entries.len || settings->types & ~settings->optional_types & PROBED_TYPES)
+		offer_matches(&search, prefix->data, WHEELS);
+	if (found->entries.len || search.has_device_code ||
+	    settings->types & ~settings->optional_types & PROBED_TYPES)
 		search_loader_paths(&search);
 	intern_free(&search.objects);
 	intern_free(&search.system);

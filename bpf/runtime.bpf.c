@@ -112,7 +112,8 @@ __noinline int note_effects(struct calling_thread *thread, struct call *call)
 	if (made && probe->kind == CALL_NAME) {
 		__u64 name = call->subject ?: name_of(thread, fields[FIELD_OBJECT]);
 
-		bpf_map_update_elem(&names, KEY(thread, 0, made), &name, BPF_ANY);
+		if (bpf_map_update_elem(&names, KEY(thread, 0, made), &name, BPF_ANY))
+			count_lost_event();
 	} else if (made && (probe->kind == CALL_SPLIT || probe->kind == CALL_JOIN)) {
 		add_communicator(thread, call);
 	}

@@ -24,6 +24,16 @@ int rtsLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream)
 	return work(0);
 }
 
+int rtFunctionRegister(void *binary, const void *stub, const char *name)
+{
+	return work(0);
+}
+
+int rtKernelLaunch(const void *stub, uint32_t blocks)
+{
+	return work(0);
+}
+
 #elif defined(LIBACL_RT)
 
 int aclrtMalloc(void **address, size_t bytes, int policy)

@@ -4,10 +4,12 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
-from harness import ROOT, stats, workload, xsys
+from harness import ROOT, XSYS, read_line, stats, workload, xsys
 
+COPY = "cuMemcpyHtoD_v2"
 PYTHON = "/usr/bin/python3"
 PREAMBLE = "import os, sys, time; from ctypes import *; P = c_void_p; L = c_uint64\n"
 
@@ -44,6 +46,32 @@ def profile(*arguments, env=None):
     result = xsys("profile", "-r=os", "--force", "-o", "report", *arguments,
                   env=env or environment())
     return stats("report.xsysrep"), result
+
+
+def hot(library, count, function=COPY):
+    return [workload("hot_calls.c"), library, function, count]
+
+
+def read_until(profiler, text, timeout_s=20):
+    while text not in read_line(profiler.stderr, timeout_s):
+        pass
+
+
+def attach(spawn, *arguments, env=None):
+    """xsys, once it records."""
+    profiler = spawn(XSYS, "profile", "--verbose", "-r=os", "-o", "report", *arguments,
+                     stderr=subprocess.PIPE, env=env)
+    read_until(profiler, "[INFO]: profiling")
+    return profiler
+
+
+def finish(profiler, *workloads):
+    for process in workloads:
+        process.communicate("\n", timeout=60)
+        assert process.returncode == 0
+    profiler.communicate(timeout=60)
+    assert profiler.returncode == 0
+    return stats("report.xsysrep")
 
 
 def by(rows, key, *columns):

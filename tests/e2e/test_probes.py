@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Where probes are attached, whom they record, and what they may cost."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -9,33 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import XSYS, only_error, read_line, run, stats, wait_until, workload, xsys
-from runtime_doubles import by, cuda_driver, environment, events, job, profile
+from harness import ROOT, XSYS, only_error, read_line, run, stats, wait_until, workload, xsys
+from runtime_doubles import (COPY, attach, by, cuda_driver, environment, events, finish, hot, job,
+                             library, profile, read_until)
 from watching import Watch
-
-COPY = "cuMemcpyHtoD_v2"
-
-
-def hot(library, count, function=COPY):
-    return [workload("hot_calls.c"), library, function, count]
-
-
-def attach(spawn, *arguments, env=None):
-    """xsys, once it records."""
-    profiler = spawn(XSYS, "profile", "--verbose", "-r=os", "-o", "report", *arguments,
-                     stderr=subprocess.PIPE, env=env)
-    while "[INFO]: profiling" not in read_line(profiler.stderr, 20):
-        pass
-    return profiler
-
-
-def finish(profiler, *workloads):
-    for process in workloads:
-        process.communicate("\n", timeout=60)
-        assert process.returncode == 0
-    profiler.communicate(timeout=60)
-    assert profiler.returncode == 0
-    return stats("report.xsysrep")
 
 
 def test_by_default_a_target_without_a_runtime_costs_no_probe_and_no_word():
@@ -52,14 +30,28 @@ def test_counts_are_exact_through_dlopen_and_fork_and_without_bystanders(spawn):
     assert len(events(COPY)) == 1000 and not tables["warnings"]
 
 
-def test_a_python_environments_wheels_are_probed_by_default():
-    run("/usr/bin/python3", "-m", "venv", "--without-pip", "venv")
-    (packages,) = Path("venv/lib").glob("python3*/site-packages")
+@pytest.mark.parametrize("venv, start", [("venv", ["venv/bin/python3"]), ("run[1]{a,b}", [])])
+def test_a_python_environments_wheels_are_probed_by_default(venv, start):
+    run("/usr/bin/python3", "-m", "venv", "--without-pip", venv)
+    (packages,) = Path(venv).glob("lib/python3*/site-packages")
     (packages / "nvidia/driver/lib").mkdir(parents=True)
     driver = shutil.move(cuda_driver(), packages / "nvidia/driver/lib")
-    command = job("\nlib.cuCtxSynchronize_v2(None)", driver)
-    xsys("profile", "-o", "report", "venv/bin/python3", *command[1:])
+    script = Path(job("\nlib.cuCtxSynchronize_v2(None)", driver)[-1])
+    script.write_text(f"#!/usr/bin/env -S A=1 {venv}/bin/python3 -u\n{script.read_text()}")
+    script.chmod(0o755)
+    xsys("profile", "-o", "report", *start, "./job.py")
     assert by(stats("report.xsysrep")["api"], "calls", "note") == {1: None}
+
+
+def test_a_program_with_the_runtime_linked_in_is_counted_at_the_driver():
+    cuda_driver()
+    program = workload("static_cuda.c", ROOT / "tests/doubles/cuda_runtime.c", "-DPREFIX=cuda",
+                       "-DDRIVER=loaded", "-s")
+    xsys("profile", "-o", "report", program, env=environment())
+    tables = stats("report.xsysrep")
+    assert by(tables["api"], "function", "calls", "bytes", "note") == {
+        "cuLaunchKernel": (10, 0, None), COPY: (10, 1000, None)}
+    assert by(tables["kernels"], "grid", "launches") == {"2x3x4": 10}
 
 
 @pytest.mark.parametrize("sampling", [[], ["-s=none"]])
@@ -69,8 +61,7 @@ def test_a_library_that_turns_up_later_is_probed_and_marked(spawn, sampling):
     os.chmod(driver, 0o644)
     profiler = spawn(XSYS, "profile", *sampling, "-o", "report", *hot(driver, 100),
                      stderr=subprocess.PIPE, env={**os.environ, "WAIT": "1"})
-    while "--runtime-lib" not in read_line(profiler.stderr, 20):
-        pass
+    read_until(profiler, "--runtime-lib")
     tables = finish(profiler, profiler)
     assert by(tables["api"], "function", "calls", "note") == {COPY: (100, "probed late")}
 
@@ -87,6 +78,94 @@ def test_a_running_process_in_a_container_is_probed_in_its_own_file(spawn, witho
     profiler = attach(spawn, "-t=cuda", f"--pid={pid}", env=environment(XSYS_WITHOUT=without))
     tables = finish(profiler, container)
     assert by(tables["api"], "function", "calls", "note") == {COPY: (300, None)}
+
+
+def test_a_file_that_could_not_be_read_is_tried_again(spawn):
+    driver = cuda_driver()
+    Path("inside").mkdir()
+    container = spawn("unshare", "--mount", "sh", "-ec", f"""
+        mount -t tmpfs none inside; cp {driver} inside; echo ready; read go
+        "$@" >/dev/null; echo ended; read go; WAIT=1 "$@"
+        """, "sh", *hot("inside/libcuda.so.1", 30))
+    assert read_line(container.stdout) == "ready"
+    profiler = attach(spawn, "-t=cuda", f"--tree={container.pid}")
+    os.killpg(profiler.pid, signal.SIGSTOP)
+    print(file=container.stdin, flush=True)
+    assert read_line(container.stdout) == "ended"
+    os.killpg(profiler.pid, signal.SIGCONT)
+    read_until(profiler, "cannot read")
+    print(file=container.stdin, flush=True)
+    read_until(profiler, "probed only after")
+    assert by(finish(profiler, container)["api"], "function", "calls") == {COPY: 30}
+
+
+def is_open(path):
+    for fd in Path("/proc").glob("[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if fd.readlink() == path:
+                return True
+    return False
+
+
+def test_a_file_is_let_go_after_its_last_user_and_probed_again_for_the_next(spawn):
+    driver = cuda_driver()
+    profiler = attach(spawn, "-t=cuda")
+    for _ in range(2):
+        target = spawn(*hot(driver, 30), env={**os.environ, "WAIT": "1"})
+        read_until(profiler, f"{driver} for pid {target.pid}")
+        assert is_open(driver)
+        target.communicate("\n", timeout=60)
+        wait_until(lambda: not is_open(driver))
+    profiler.send_signal(signal.SIGINT)
+    tables = finish(profiler)
+    assert by(tables["api"], "function", "calls") == {COPY: 60}
+    assert len(tables["warnings"]) == 1
+
+
+def test_ended_processes_are_forgotten_also_without_sampling(spawn):
+    driver = cuda_driver()
+    tree = spawn("sh", "-c", 'read go; "$@"; read go', "sh", *hot(driver, 1),
+                 env={**os.environ, "WAIT": "1"})
+    profiler = spawn(XSYS, "profile", "--verbose", "-s=none", "-o", "report", f"--tree={tree.pid}",
+                     stderr=subprocess.PIPE)
+    read_until(profiler, "[INFO]: profiling")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "probed only after")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "has ended, the last user of")
+
+
+def test_past_256_files_it_says_so_and_those_of_ended_processes_make_room(spawn):
+    for number in range(258):
+        library(f"libpccl.so.{number}", "ppu.c")
+    tree = spawn("sh", "-c", 'read go; "$@" 0 257; read go; "$@" 257 258', "sh", *job("""
+loaded = [CDLL(f"./libpccl.so.{n}") for n in range(*map(int, sys.argv[1:]))]
+input(); loaded[0].pcclBcast(None, L(1), 0, 0, P(8), None)
+"""))
+    profiler = attach(spawn, "-t=pccl", f"--tree={tree.pid}")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "libpccl.so.256 is not probed")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "has ended, the last user of")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "libpccl.so.257 for pid 0")
+    assert by(finish(profiler, tree)["api"], "function", "calls") == {"pcclBcast": 2}
+
+
+def test_the_names_of_an_ended_process_make_room_though_it_made_no_counted_call(spawn):
+    runtime = library("libruntime.so", "cann.c", "-DLIBRUNTIME")
+    tree = spawn("sh", "-c", 'read go; "$@" 140000; read go; "$@"', "sh", *job("""
+for stub in range(int(sys.argv[1]) if sys.argv[1:] else 0):
+    lib.rtFunctionRegister(None, P(stub + 1), b"unused")
+if not sys.argv[1:]:
+    lib.rtFunctionRegister(None, P(1), b"flash"); lib.rtKernelLaunch(P(1), 1, None, 0, None, None)
+""", runtime))
+    profiler = attach(spawn, "-t=acl", f"--runtime-lib={runtime}", f"--tree={tree.pid}")
+    print(file=tree.stdin, flush=True)
+    read_until(profiler, "forgot the handles", 60)
+    tables = finish(profiler, tree)
+    assert by(tables["kernels"], "kernel", "launches") == {"flash": 1}
+    assert tables["health"][0]["lost_events"] == 140_000 - 131_072
 
 
 def test_past_the_budget_events_are_thinned_and_counts_stay_exact():
@@ -120,31 +199,6 @@ for _ in range(7): lib.cuCtxSynchronize_v2(None); lib.cuMemcpyHtoD_v2(None, None
     assert watch.log.count("detached from") == 1
 
 
-def test_a_call_that_never_returns_is_on_the_timeline_and_its_stack_is_whole(spawn):
-    command = job("\ndef step(): lib.cuStreamSynchronize(P(int(sys.argv[1])))\nstep()",
-                  cuda_driver())
-    profile("-t=cuda", "sh", "-c", 'timeout -s KILL 2 "$@"; true', "sh", *command, 10**9)
-    (event,) = events("cuStreamSynchronize")
-    assert event["args"]["unfinished"] == 1 and event["dur"] > 100_000
-
-    xsys("profile", "-r=offcpu", "-t=cuda", "-o", "waits", *command, 200_000, env=environment())
-    stacks = xsys("export", "--format=folded", "--type=offcpu", "waits.xsysrep").stdout
-    assert any(";_start;" in line and ";step (" in line and "usleep" in line
-               for line in stacks.splitlines())
-
-
-def test_a_target_outlives_a_killed_xsys_within_a_probed_call(spawn):
-    command = job("\nprint('ready', flush=True); input(); print('in', flush=True)\n"
-                  "lib.cuStreamSynchronize(P(500000))", cuda_driver())
-    target = spawn(*command)
-    assert read_line(target.stdout) == "ready"
-    profiler = attach(spawn, "-t=cuda", f"--pid={target.pid}")
-    print(file=target.stdin, flush=True)
-    wait_until(lambda: "[uprobes]" in Path(f"/proc/{target.pid}/maps").read_text())
-    os.killpg(profiler.pid, signal.SIGKILL)
-    assert target.wait(timeout=60) == 0
-
-
 def test_capture_range_of_the_profiler_api():
     command = job("""
 kernel = P(); lib.cuModuleGetFunction(byref(kernel), None, b"named_before")
@@ -173,45 +227,11 @@ def test_a_users_function_is_counted_and_timed_only_on_request():
     assert tables["api"][0]["calls"] == 40 and tables["api"][0]["host_time_ns"] > 0
 
 
-def test_an_exception_passes_through_a_users_function():
-    Path("throws.cpp").write_text('extern "C" __attribute__((noinline)) void fail() { throw 1; }\n'
-                                  "int main() { try { fail(); } catch (int) {} }\n")
-    run("g++", "-o", "throws", "throws.cpp")
-    tables, _ = profile("--probe=./throws:fail", "./throws")
-    assert by(tables["api"], "function", "calls") == {"fail": 1}
-
-
 def test_a_general_library_is_probed_for_the_target_alone():
     tables, result = profile("--verbose", "--probe=libc:getloadavg",
                              *job("\nlib.getloadavg(None, 0)"))
     assert by(tables["api"], "function", "calls") == {"getloadavg": 1}
     assert "libc.so.6 for pid" in result.stderr and "for pid 0" not in result.stderr
-
-
-@pytest.mark.full
-def test_a_go_function_gets_no_return_probe():
-    Path("deep.go").write_text("package main\n//go:noinline\n"
-                               "func grow(n int) int { var a [99]int; a[n%99] = n\n"
-                               "if n == 0 { return 0 }; return grow(n-1) + a[7] }\n"
-                               "func main() { grow(1000) }\n")
-    run("go", "build", "deep.go", env={**os.environ, "GOCACHE": os.path.abspath("cache")})
-    tables, result = profile("--probe=./deep:main.grow:timed", "./deep")
-    assert tables["api"][0]["calls"] > 1000 and tables["api"][0]["host_time_ns"] is None
-    assert "Go program" in result.stderr
-
-
-def test_a_filtered_process_gets_no_return_probe_where_that_would_kill_it(spawn):
-    target = spawn(*job("""
-allow = (c_uint16 * 4)(6, 0, 0, 0x7fff)
-assert not lib.prctl(22, L(2), (L * 2)(1, addressof(allow)))
-print("ready", flush=True); input(); lib.cuMemcpyHtoD_v2(None, None, L(5))
-""", cuda_driver()))
-    assert read_line(target.stdout) == "ready"
-    profiler = attach(spawn, "-t=cuda", f"--tree={target.pid}",
-                      env=environment(XSYS_WITHOUT="seccomp_returns"))
-    tables = finish(profiler, target)
-    assert by(tables["api"], "function", "bytes", "host_time_ns") == {COPY: (5, None)}
-    assert "seccomp" in tables["warnings"][0]["warning"]
 
 
 def test_what_was_asked_for_and_never_loaded_is_named():

@@ -12,26 +12,42 @@
 #include "collect/runtime/runtime_collector.h"
 #include "runtime.skel.h"
 
-#define MAX_STATUS_BYTES 8192
+#define MAX_STATUS_BYTES (1 << 20) /* up to 65,536 groups come before the filter */
 #define CLOSE_ONE_NS (70 * NS_PER_MS)
 #define EVERYONE 0
 
 struct attach_job {
 	struct uprobe_set set;
 	int file_fd;
+	uint64_t deadline_ns;
 	uint32_t count, nr_timed; /* the timed ones come first */
 	uint64_t offsets[MAX_PROBES], cookies[MAX_PROBES];
 	fd_list links;
 };
 
+/* Once a job is abandoned, its descriptors may mean other files, which these offsets would ruin. */
+static int attach_in_time(struct attach_job *job, const struct uprobe_set *set)
+{
+	int err = clock_now_ns() < job->deadline_ns ? uprobes_attach(set, &job->links) : 0;
+
+	if (clock_now_ns() < job->deadline_ns)
+		return err;
+	/* Nobody else would ever close them. */
+	fd_list_close(&job->links);
+	return -ETIMEDOUT;
+}
+
 /* The returns first, so that no call is entered whose end would be missed. */
 static int link_probes(void *argument)
 {
 	struct attach_job *job = argument;
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", job->file_fd);
+	AUTO_CLOSE int file_fd = fcntl(job->file_fd, F_DUPFD_CLOEXEC, 0);
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file_fd);
 	AUTO_FREE uint64_t *return_cookies = xcalloc(job->count + 1, sizeof(*return_cookies));
 	struct uprobe_set entries = job->set, returns;
 
+	if (file_fd < 0)
+		return -EMFILE;
 	entries.path = path;
 	entries.offsets = job->offsets;
 	entries.cookies = job->cookies;
@@ -46,17 +62,31 @@ static int link_probes(void *argument)
 		cookie.role = ROLE_RETURN;
 		return_cookies[i] = cookie.word;
 	}
-	return uprobes_attach(&returns, &job->links) ?: uprobes_attach(&entries, &job->links);
+	return attach_in_time(job, &returns) ?: attach_in_time(job, &entries);
+}
+
+/* Each thread has its own. */
+static bool has_seccomp_filter(uint32_t pid)
+{
+	AUTO_BUFFER struct buffer status = {};
+	pid_list tids = {};
+	bool found = false;
+
+	proc_list_threads(pid, &tids);
+	vec_foreach(tid, &tids) {
+		AUTO_FREE char *path = xasprintf("/proc/%u/status", *tid);
+
+		found = found || (!file_read(AT_FDCWD, path, MAX_STATUS_BYTES, &status) &&
+				  strstr(status.data, "\nSeccomp:") &&
+				  !strstr(status.data, "\nSeccomp:\t0"));
+	}
+	vec_free(&tids);
+	return found;
 }
 
 static bool may_probe_returns(struct runtime *runtime, uint32_t pid)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%u/status", pid);
-	AUTO_BUFFER struct buffer status = {};
-
-	if (!runtime->returns_trip_seccomp ||
-	    file_read(AT_FDCWD, path, MAX_STATUS_BYTES, &status) ||
-	    !strstr(status.data, "\nSeccomp:") || strstr(status.data, "\nSeccomp:\t0"))
+	if (!runtime->returns_trip_seccomp || !has_seccomp_filter(pid))
 		return true;
 	if (!runtime->warned_of_seccomp)
 		session_warn(runtime->session, "probes",
@@ -85,6 +115,10 @@ static void link_file(struct runtime *runtime, const struct runtime_file *file,
 							timed ? ROLE_ENTRY : ROLE_ENTRY_ONLY,
 							file->sites.hash_offset } };
 
+			if (index < 0 && runtime_warning_is_new(runtime, "functions", file->path))
+				session_warn(runtime->session, "probes",
+					     "some functions of %s are not probed: %d already are",
+					     file->path, MAX_PROBES);
 			if (index < 0 || (site->is_timed && with_returns) != timed ||
 			    runtime->control->probes[index].is_detached || job->count == MAX_PROBES)
 				continue;
@@ -94,11 +128,13 @@ static void link_file(struct runtime *runtime, const struct runtime_file *file,
 		}
 	}
 
-	uint64_t timeout_ns = FILE_TIMEOUT_NS + (runtime->is_multi ? 0 : job->count * CLOSE_ONE_NS);
-	int err = deadline_call(link_probes, job, sizeof(*job), clock_now_ns() + timeout_ns);
+	job->deadline_ns = clock_now_ns() + FILE_TIMEOUT_NS +
+			   (runtime->is_multi ? 0 : job->count * CLOSE_ONE_NS);
+
+	int err = deadline_call(link_probes, job, sizeof(*job), job->deadline_ns);
 
 	to->links = job->links;
-	if (err && err != -ESRCH)
+	if (err && err != -ESRCH && runtime_warning_is_new(runtime, "attach", file->path))
 		session_warn(runtime->session, "probes",
 			     "cannot probe %s: %s; its calls are missing", file->path,
 			     strerror(-err));
@@ -143,18 +179,31 @@ void runtime_detach_process(struct runtime *runtime, uint32_t pid)
 	}
 }
 
+static void take_links(struct runtime_file *file, fd_list *links)
+{
+	vec_foreach(to, &file->attachments) {
+		vec_foreach(link, &to->links)
+			vec_push(links, *link);
+		vec_free(&to->links);
+	}
+}
+
 static fd_list take_all_links(struct runtime *runtime)
 {
 	fd_list links = {};
 
-	vec_foreach(file, &runtime->files) {
-		vec_foreach(to, &(*file)->attachments) {
-			vec_foreach(link, &to->links)
-				vec_push(&links, *link);
-			vec_free(&to->links);
-		}
-	}
+	vec_foreach(file, &runtime->files)
+		take_links(*file, &links);
 	return links;
+}
+
+void runtime_detach_file(struct runtime_file *file)
+{
+	fd_list links = {};
+
+	take_links(file, &links);
+	vec_push(&links, take_fd(&file->fd));
+	uprobes_detach(&links);
 }
 
 /* A link cannot give up one of its probes. The generation switches from old to new in one step. */

@@ -64,11 +64,13 @@ static void runtime_tick(void *state, struct session *session)
 	struct runtime *runtime = state;
 	uint64_t second = (clock_now_ns() - session->start_ns) / NS_PER_S;
 
+	if (runtime->own_spaces && second != runtime->read_second)
+		spaces_expire(runtime->own_spaces);
 	if (runtime->bpf && (second != runtime->read_second || session->stopping)) {
-		runtime->read_second = second;
 		runtime_record_unfinished(runtime, session->stopping);
 		runtime_read_totals(runtime);
 	}
+	runtime->read_second = second;
 	if (session->stopping)
 		runtime_warn_of_unused(runtime);
 }

@@ -12,13 +12,12 @@ static void mark_late(struct runtime *runtime, struct runtime_file *file, uint32
 
 	map_set(&runtime->late_processes, pid,
 		map_get(&runtime->late_processes, pid) | file->types);
-	if (!file->was_late)
+	if (runtime_warning_is_new(runtime, "late", file->path))
 		session_warn(runtime->session, "probes",
 			     "%s was probed only after pid %u had loaded it, so its first calls "
 			     "may be missing%s",
 			     file->path, pid,
 			     can_be_named ? "; name it with --runtime-lib to have them all" : "");
-	file->was_late = true;
 }
 
 static void on_mapped(void *context, struct space *space, const struct mapping *mapping)
@@ -48,9 +47,13 @@ static void look_at_space(void *runtime, struct space *space)
 		on_mapped(runtime, space, mapping);
 }
 
-static void on_ended(void *runtime, uint32_t pid)
+static void on_ended(void *context, uint32_t pid)
 {
+	struct runtime *runtime = context;
+
 	runtime_detach_process(runtime, pid);
+	if (runtime_files_forget_user(runtime, pid) && runtime->bpf)
+		vec_push(&runtime->ended, pid);
 }
 
 static void on_begun(void *context, struct space *space, const struct space *parent)
@@ -152,15 +155,6 @@ bool runtime_was_probed_late(const struct runtime *runtime, uint32_t pid, enum c
 	return map_get(&runtime->late_processes, pid) & TYPE_BIT(api);
 }
 
-static bool was_found(const struct runtime *runtime, const struct user_probe *probe)
-{
-	vec_foreach(file, &runtime->files)
-		vec_foreach(site, &(*file)->sites.list)
-			if (streq(site->symbol, probe->symbol))
-				return true;
-	return false;
-}
-
 void runtime_warn_of_unused(struct runtime *runtime)
 {
 	const struct collect_settings *settings = runtime->session->settings;
@@ -172,7 +166,7 @@ void runtime_warn_of_unused(struct runtime *runtime)
 				     "no target loaded its library; if that has another name, or "
 				     "is linked in, give the file with --runtime-lib");
 	vec_foreach(probe, &settings->probes)
-		if (!was_found(runtime, probe))
+		if (!map_get(&runtime->found_probes, probe - settings->probes.items))
 			session_warn(runtime->session, "--probe",
 				     "no target loaded a file called %s that has a function %s; "
 				     "see nm, and give a C++ name mangled",

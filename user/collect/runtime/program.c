@@ -107,6 +107,8 @@ static int load(struct runtime *runtime)
 	bpf->links.on_thread_exit = bpf_program__attach(bpf->progs.on_thread_exit);
 	if (!bpf->links.on_thread_exit)
 		return -errno;
+	/* Naming a call can bring news of a library, while its function is being pointed to. */
+	vec_reserve(&runtime->functions, MAX_PROBES);
 	runtime->control = &bpf->bss->control;
 	runtime->control->budget_share =
 		((uint64_t)settings->probe_budget_ppm << BUDGET_SHIFT) / 1000000;

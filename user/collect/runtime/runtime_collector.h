@@ -32,7 +32,9 @@ struct runtime_file {
 	struct sites sites;
 	uint32_t types;
 	bool is_general; /* every process may use it */
-	bool is_for_everyone, was_late;
+	bool is_for_everyone;
+	bool is_kept; /* it was found beforehand, so it stays without users */
+	struct map users; /* the live targets that have mapped it, by pid */
 	uint64_t attached_ns; /* if that was in mid-run */
 	VEC(struct attachment_to) attachments;
 	char path[PATH_MAX];
@@ -46,7 +48,7 @@ struct runtime {
 	enum recording recording;
 	uint64_t tracking_since_ns; /* processes that are older were met in mid-run */
 	uint32_t newborn_pid; /* but this one was not */
-	VEC(struct probed_function) functions;
+	VEC(struct probed_function) functions; /* they never move */
 	uint64_t read_second;
 	uint32_t used_types; /* whose libraries a target has loaded */
 
@@ -57,7 +59,8 @@ struct runtime {
 
 	/* For files.c. */
 	VEC(struct runtime_file *) files;
-	struct map files_by_mapping;
+	struct map files_by_mapping, empty_files, warnings;
+	struct map found_probes; /* the user's, by their index in the settings */
 
 	/* For attachments.c. */
 	bool warned_of_seccomp;
@@ -72,6 +75,7 @@ struct runtime {
 
 	/* For totals.c. */
 	struct map totals;
+	pid_list ended; /* since the last reading; placement.c adds to it */
 	uint64_t totals_ns;
 
 	/* For budget.c. */
@@ -126,6 +130,10 @@ struct runtime_file *runtime_file_at(struct runtime *runtime, const char *path, 
 /* The same for a file that @pid maps. */
 struct runtime_file *runtime_file_mapped(struct runtime *runtime, uint32_t pid,
 					 const struct mapping *mapping);
+/* Let go of the files that only @pid needed. Returns whether it used any. */
+bool runtime_files_forget_user(struct runtime *runtime, uint32_t pid);
+/* False if @topic has been warned of for @path: each container has its own file there. */
+bool runtime_warning_is_new(struct runtime *runtime, const char *topic, const char *path);
 void runtime_files_close(struct runtime *runtime);
 
 /* attachments.c */
@@ -135,6 +143,8 @@ bool runtime_attach(struct runtime *runtime, struct runtime_file *file, uint32_t
 /* Attach everything again, without the functions that are marked as detached. */
 void runtime_reattach(struct runtime *runtime);
 void runtime_detach_process(struct runtime *runtime, uint32_t pid);
+/* This closes its descriptor too, in the background: on a dead mount that can block. */
+void runtime_detach_file(struct runtime_file *file);
 void runtime_detach_all(struct runtime *runtime);
 
 /* placement.c */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Reads the program's sums, and records how they have grown. */
+#include "base/log.h"
 #include "collect/runtime/runtime_collector.h"
 #include "collect/runtime_calls.h"
 #include "runtime.skel.h"
@@ -18,6 +19,7 @@ struct reading {
 	uint64_t now_ns, interval_ns;
 	bool of_subjects;
 	struct map aliveness; /* by pid */
+	bool some_ended;
 };
 
 enum { IS_ALIVE = 1, HAS_ENDED };
@@ -172,32 +174,50 @@ static bool belongs_to_ended(struct runtime *runtime, const void *key, const voi
 	return has_ended(reading, key);
 }
 
+static void check_alive(struct reading *reading, uint32_t pid)
+{
+	if (map_get(&reading->aliveness, pid))
+		return;
+
+	bool is_alive = proc_is_alive(pid);
+
+	map_set(&reading->aliveness, pid, is_alive ? IS_ALIVE : HAS_ENDED);
+	reading->some_ended |= !is_alive;
+}
+
+static void forget_ended(struct runtime *runtime, struct reading *reading)
+{
+	const struct runtime_bpf *bpf = runtime->bpf;
+
+	runtime_sweep_map(runtime, bpf->maps.names, belongs_to_ended, reading);
+	runtime_sweep_map(runtime, bpf->maps.communicators, belongs_to_ended, reading);
+	runtime_sweep_map(runtime, bpf->maps.started_ranges, belongs_to_ended, reading);
+	map_foreach(entry, &reading->aliveness) {
+		if (entry->value != HAS_ENDED)
+			continue;
+		map_remove(&runtime->late_processes, entry->key);
+		log_debug("forgot the handles of pid %u", (uint32_t)entry->key);
+	}
+}
+
 void runtime_read_totals(struct runtime *runtime)
 {
 	const struct runtime_bpf *bpf = runtime->bpf;
 	struct reading reading = { .now_ns = clock_now_ns() };
-	bool some_ended = false;
 
 	reading.interval_ns = reading.now_ns - (runtime->totals_ns ?: runtime->session->start_ns);
 	runtime->totals_ns = reading.now_ns;
-	map_foreach(entry, &runtime->totals) {
-		uint32_t pid = ((const struct total *)entry->pointer)->key.pid;
-
-		if (!map_get(&reading.aliveness, pid))
-			map_set(&reading.aliveness, pid, proc_is_alive(pid) ? IS_ALIVE : HAS_ENDED);
-		some_ended |= map_get(&reading.aliveness, pid) == HAS_ENDED;
-	}
+	map_foreach(entry, &runtime->totals)
+		check_alive(&reading, ((const struct total *)entry->pointer)->key.pid);
+	/* A process can have named its kernels, and have no totals. */
+	vec_foreach(pid, &runtime->ended)
+		check_alive(&reading, *pid);
+	vec_free(&runtime->ended);
 	runtime_sweep_map(runtime, bpf->maps.functions, read_sums, &reading);
 	reading.of_subjects = true;
 	runtime_sweep_map(runtime, bpf->maps.subjects, read_sums, &reading);
-	if (some_ended && !runtime->session->stopping) {
-		runtime_sweep_map(runtime, bpf->maps.names, belongs_to_ended, &reading);
-		runtime_sweep_map(runtime, bpf->maps.communicators, belongs_to_ended, &reading);
-		runtime_sweep_map(runtime, bpf->maps.started_ranges, belongs_to_ended, &reading);
-		map_foreach(entry, &reading.aliveness)
-			if (entry->value == HAS_ENDED)
-				map_remove(&runtime->late_processes, entry->key);
-	}
+	if (reading.some_ended && !runtime->session->stopping)
+		forget_ended(runtime, &reading);
 	runtime_budget_settle(runtime, reading.now_ns, reading.interval_ns);
 	map_free(&reading.aliveness);
 }
@@ -207,6 +227,7 @@ void runtime_totals_close(struct runtime *runtime)
 	map_foreach(entry, &runtime->totals)
 		total_free(entry->pointer);
 	map_free(&runtime->totals);
+	vec_free(&runtime->ended);
 }
 
 void runtime_calls_totals(struct session *session,

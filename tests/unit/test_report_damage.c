@@ -181,6 +181,7 @@ static void test_a_segment_stands_alone(void **state)
 	AUTO_CLOSE int fd = memory_file(NULL, 0);
 	AUTO_BUFFER struct buffer bytes = {};
 	AUTO_FREE char *name = xasprintf("%0*d", 1 << 20, 0);
+	uint64_t seed = 3;
 	struct report_writer *writer = report_writer_new(fd, "host");
 	struct visit visit = {};
 
@@ -188,7 +189,8 @@ static void test_a_segment_stands_alone(void **state)
 	write_sample(writer, 0);
 	for (int i = 0; !report_segment(writer); i++) {
 		assert_in_range(i, 0, 20);
-		name[i] = 'x';
+		for (size_t at = 0; name[at]; at += 64)
+			name[at] = (char)('a' + seeded_below(&seed, 26));
 		report_frame_id(writer, &(struct frame){ .function = name });
 		report_flush(writer);
 	}

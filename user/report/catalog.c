@@ -96,7 +96,8 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct stack *c
 	return stack;
 }
 
-const struct process *catalog_process(struct catalog *catalog, const struct process *process)
+const struct process *catalog_process(struct catalog *catalog, const struct process *process,
+				      bool is_news)
 {
 	uint32_t id = KEY_ID(&catalog->process_keys, map_key(process->source->index, process->pid),
 			     process->birth);
@@ -106,7 +107,8 @@ const struct process *catalog_process(struct catalog *catalog, const struct proc
 
 	struct process *known = catalog->processes.items[id];
 
-	*known = *process;
+	if (is_news)
+		*known = *process;
 	known->index = id;
 	return known;
 }

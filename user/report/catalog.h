@@ -26,8 +26,9 @@ struct source *catalog_source(struct catalog *catalog, uint64_t id, const char *
 const struct frame *catalog_frame(struct catalog *catalog, const struct frame *frame);
 const struct stack *catalog_stack(struct catalog *catalog, const struct stack *caller,
 				  const struct frame *frame);
-/* A process that is known takes the new name and rank. */
-const struct process *catalog_process(struct catalog *catalog, const struct process *process);
+/* If it @is_news, a process that is known takes the new name and rank. */
+const struct process *catalog_process(struct catalog *catalog, const struct process *process,
+				      bool is_news);
 struct thread *catalog_thread(struct catalog *catalog, const struct thread *thread);
 const struct series *catalog_series(struct catalog *catalog, const struct series *series);
 bool catalog_note_is_new(struct catalog *catalog, const struct note *note);

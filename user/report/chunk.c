@@ -8,6 +8,9 @@
 #include "base/version.h"
 
 #define READ_BYTES (64 << 10)
+/* Damage wastes a checksum of each byte once or twice; headers made to overlap would without end.
+ */
+#define MAX_WASTED_CHECKS 4
 
 static uint32_t header_crc(const struct chunk_header *header)
 {
@@ -56,6 +59,7 @@ static int fill(struct chunk_scanner *scanner, size_t size)
 	if (scanner->consumed > available(scanner)) {
 		memmove(window->data, position(scanner), available(scanner));
 		window->len = available(scanner);
+		scanner->window_offset += (off_t)scanner->consumed;
 		scanner->consumed = 0;
 	}
 	while (available(scanner) < size) {
@@ -116,13 +120,21 @@ static int take_chunk(struct chunk_scanner *scanner, struct chunk *out)
 		return 0;
 
 	size_t size = sizeof(*header) + header->packed_bytes;
+
+	out->offset = scanner->window_offset + (off_t)scanner->consumed;
+	if (scanner->misled_bytes + size >
+	    MAX_WASTED_CHECKS * ((uint64_t)out->offset + MAX_CHUNK_BYTES))
+		return 0;
+
 	int err = fill(scanner, size);
 
 	if (err || available(scanner) < size)
 		return err;
 	out->payload = position(scanner) + sizeof(*header);
-	if (header->payload_crc != crc32(0, out->payload, header->packed_bytes))
+	if (header->payload_crc != crc32(0, out->payload, header->packed_bytes)) {
+		scanner->misled_bytes += size;
 		return 0;
+	}
 	scanner->consumed += size;
 	return 1;
 }

@@ -8,6 +8,7 @@
 struct chunk {
 	struct chunk_header header;
 	const void *payload; /* compressed, header.packed_bytes long */
+	off_t offset; /* of the header, in the file that it was read from */
 };
 
 int chunk_write_file_header(int fd);
@@ -17,8 +18,10 @@ int chunk_write(int fd, const struct chunk *chunk);
 struct chunk_scanner {
 	int fd;
 	struct buffer window;
-	size_t consumed;
+	off_t window_offset; /* in the file */
+	size_t consumed; /* of the window */
 	uint64_t damaged_bytes;
+	uint64_t misled_bytes; /* of payloads whose checksums were computed, and wrong */
 };
 
 /* Read the header of the file at @fd's position. Logs why @name is not a report that we know. */

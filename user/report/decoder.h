@@ -2,32 +2,27 @@
 /* Turns the records of one chunk after another into visits. */
 #pragma once
 
-#include "base/reader.h"
-#include "report/catalog.h"
-#include "report/format.h"
+#include "report/segment.h"
 #include "report/visitor.h"
 
 struct decoder {
-	struct catalog *catalog;
+	struct segment segment;
 	const struct report_filter *filter;
 	const struct report_visitor *visitors;
 	size_t nr_visitors;
+	int64_t credit_bytes; /* each record spends some */
 
-	/* The segment being read. */
-	struct source *source;
-	uint32_t segment;
-	VEC(const void *) definitions[NR_DEFINITION_TYPES]; /* by id - 1; NULL if lost */
-	VEC(const char *) thread_names;
 	struct map announced_series;
-
-	const char *empty;
 	uint64_t time_ns;
 	bool definitions_only;
 	bool saw_end; /* in the last chunk */
 	uint64_t orphans; /* records dropped because what they refer to was lost */
 };
 
-/* With @definitions_only, only notes are visited. Returns -EBADMSG at a malformed record. */
+/* One that is not wanted is read for its notes, and for definitions that later chunks may need. */
+enum chunk_use { CHUNK_WANTED, CHUNK_FILTERED_OUT, CHUNK_REPEATED };
+
+/* Returns -EBADMSG at a malformed record, and -E2BIG when the credit is spent. */
 int decoder_read_chunk(struct decoder *decoder, const struct chunk_header *header,
-		       struct reader records, bool definitions_only);
+		       struct reader records, enum chunk_use use);
 void decoder_deinit(struct decoder *decoder);

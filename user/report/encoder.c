@@ -61,16 +61,38 @@ static uint32_t string_id(struct encoder *encoder, const char *text)
 	return define_bytes(encoder, RECORD_STRING, text, strnlen(text, MAX_STRING_BYTES));
 }
 
+/* Write a definition again. The copy takes an id too, which nothing will refer to. */
+static void redefine(struct encoder *encoder, enum record_type type, uint32_t id)
+{
+	struct intern *known = &encoder->definitions[type];
+	struct interned bytes = known->entries.items[id - 1];
+	/* No definition ends in a zero. */
+	const uint64_t placeholder = known->entries.len;
+
+	put_record(encoder, type, bytes.data, bytes.size);
+	intern_add(known, &placeholder, sizeof(placeholder));
+}
+
 uint32_t encode_process(struct encoder *encoder, const struct process *process)
 {
 	if (!process)
 		return 0;
-	return define(encoder, RECORD_PROCESS,
-		      FIELDS(process->pid, process->birth, string_id(encoder, process->name),
-			     process->parent_pid, process->ns_pid, (uint32_t)process->rank + 1,
-			     process->world_size, process->is_rank,
-			     (uint32_t)process->local_rank + 1, string_id(encoder, process->job),
-			     string_id(encoder, process->pod)));
+
+	size_t known = encoder->definitions[RECORD_PROCESS].entries.len;
+	uint32_t id = define(
+		encoder, RECORD_PROCESS,
+		FIELDS(process->pid, process->birth, string_id(encoder, process->name),
+		       process->parent_pid, process->ns_pid, (uint32_t)process->rank + 1,
+		       process->world_size, process->is_rank, (uint32_t)process->local_rank + 1,
+		       string_id(encoder, process->job), string_id(encoder, process->pod)));
+	const uint64_t identity[] = { process->pid, process->birth };
+	uint64_t key = hash_bytes(identity, sizeof(identity));
+
+	/* A process can take an earlier name again, and readers go by its latest definition. */
+	if (id <= known && id != map_get(&encoder->latest_processes, key))
+		redefine(encoder, RECORD_PROCESS, id);
+	map_set(&encoder->latest_processes, key, id);
+	return id;
 }
 
 static uint32_t thread_id(struct encoder *encoder, const struct thread *thread)
@@ -316,6 +338,7 @@ static void forget_definitions(struct encoder *encoder)
 {
 	for (int type = 0; type < NR_DEFINITION_TYPES; type++)
 		intern_free(&encoder->definitions[type]);
+	map_free(&encoder->latest_processes);
 	map_free(&encoder->stack_nodes);
 	vec_free(&encoder->stack_keys);
 }

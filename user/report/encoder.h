@@ -24,6 +24,7 @@ struct encoder {
 	struct intern definitions[NR_DEFINITION_TYPES]; /* by their bytes; but for stacks: */
 	struct map stack_nodes; /* (caller, frame) to id */
 	VEC(uint64_t) stack_keys; /* and back */
+	struct map latest_processes; /* ids, by a hash of pid and birth */
 
 	struct buffer scratch;
 };

@@ -26,7 +26,6 @@ static void index_file(const struct report_file *file, chunk_index *index)
 		log_warning("skipped %s: %m", file->name);
 		return;
 	}
-	lseek(fd, 0, SEEK_SET);
 
 	int result = chunk_scanner_init(&scanner, fd, file->name);
 
@@ -34,11 +33,10 @@ static void index_file(const struct report_file *file, chunk_index *index)
 		return;
 	while ((result = chunk_scanner_next(&scanner, &chunk)) > 0) {
 		uint32_t size = sizeof(chunk.header) + chunk.header.packed_bytes;
-		off_t end = lseek(fd, 0, SEEK_CUR) - (scanner.window.len - scanner.consumed);
 
 		vec_push(index,
 			 (struct located_chunk){ chunk.header.source_id, chunk.header.start_ns,
-						 chunk.header.sequence, size, file, end - size });
+						 chunk.header.sequence, size, file, chunk.offset });
 	}
 	if (index->len == before)
 		log_warning("skipped %s: it is truncated or damaged, and nothing in it is intact",
@@ -102,12 +100,10 @@ static int copy_chunks(const chunk_index *index, int out, const char *name)
 int report_merge(const struct report *report, int fd, const char *name)
 {
 	chunk_index index = {};
-	size_t count;
-	const struct report_file *files = report_files(report, &count);
 
 	log_tolerate_errors(true);
-	for (size_t i = 0; i < count; i++)
-		index_file(&files[i], &index);
+	vec_foreach(file, report_files(report))
+		index_file(file, &index);
 	log_tolerate_errors(false);
 	put_in_order(&index);
 

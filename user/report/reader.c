@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: MIT
 #include "report/reader.h"
 
-#include <fcntl.h>
-#include <fts.h>
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <zstd.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "report/chunk.h"
 #include "report/decoder.h"
 
+/*
+ * zstd can make 30,000 bytes of one, which no real run comes near. Beyond a first allowance, the
+ * work of reading is held to this multiple of the size of the files.
+ */
+#define MAX_EXPANSION 1024
+#define FIRST_CREDIT_BYTES (INT64_C(2) * MAX_STRING_BYTES)
+#define TOO_EXPANSIVE "%s expands more than %s times, so xsys did not write it"
+
 struct report {
-	VEC(struct report_file) files;
-	VEC(int) spools;
+	report_inputs files;
 	const struct report_filter *filter;
 	struct catalog catalog;
 	bool visited; /* damage is warned of once */
@@ -26,7 +28,8 @@ struct report {
 struct pass {
 	struct report *report;
 	struct decoder decoder;
-	struct intern seen_chunks;
+	struct intern blocks; /* of 64 sequence numbers of a source */
+	VEC(uint64_t) seen_chunks; /* by block, a bit each */
 	struct buffer records;
 	ZSTD_DCtx *decompressor;
 	uint64_t start_ns, end_ns;
@@ -47,89 +50,14 @@ void report_close(struct report *report)
 {
 	if (!report)
 		return;
-	vec_foreach(file, &report->files)
-		free(file->name);
-	vec_foreach(fd, &report->spools)
-		close(*fd);
-	vec_free(&report->files);
-	vec_free(&report->spools);
+	report_inputs_free(&report->files);
 	catalog_free(&report->catalog);
 	free(report);
 }
 
-static void add_file(struct report *report, const char *name, int fd)
-{
-	vec_push(&report->files, (struct report_file){ .name = xstrdup(name), .fd = fd });
-}
-
-static int compare_names(const FTSENT **a, const FTSENT **b)
-{
-	return strverscmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static int add_directory(struct report *report, const char *path)
-{
-	char *roots[] = { (char *)path, NULL };
-	FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names);
-	size_t before = report->files.len;
-
-	if (!tree)
-		return log_fail(-errno, "cannot read %s: %m", path);
-	for (const FTSENT *entry; (entry = fts_read(tree));) {
-		if (entry->fts_info == FTS_DNR)
-			log_warning("cannot read %s: %s", entry->fts_path,
-				    strerror(entry->fts_errno));
-		if ((entry->fts_info == FTS_F || entry->fts_info == FTS_SL) &&
-		    ends_with(entry->fts_name, REPORT_SUFFIX))
-			add_file(report, entry->fts_path, -1);
-	}
-	fts_close(tree);
-	if (report->files.len == before)
-		return log_fail(-ENOENT, "there is no " REPORT_SUFFIX " file in %s", path);
-	return 0;
-}
-
-/* A pipe can be read only once, and a report is read in several passes. */
-static int add_pipe(struct report *report, const char *name, int pipe_fd)
-{
-	int spool = memfd_create("report", MFD_CLOEXEC), err = 0;
-	char block[16 << 10];
-
-	if (spool < 0 || pipe_fd < 0)
-		return log_fail(-errno, "cannot read %s: %m", name);
-	vec_push(&report->spools, spool);
-	for (ssize_t got; !err && (got = read(pipe_fd, block, sizeof(block)));)
-		err = got < 0 ? -errno : file_write_all(spool, block, got);
-	if (err)
-		return log_fail(err, "cannot read %s: %s", name, strerror(-err));
-	add_file(report, name, spool);
-	return 0;
-}
-
 int report_add(struct report *report, const char *path)
 {
-	AUTO_FREE char *suffixed = xasprintf("%s" REPORT_SUFFIX, path);
-	struct stat info;
-
-	if (streq(path, "-"))
-		return add_pipe(report, "stdin", STDIN_FILENO);
-	if (stat(path, &info)) {
-		int err = -errno;
-
-		/* "-o NAME" adds the suffix, so NAME should open it too. */
-		if (stat(suffixed, &info))
-			return log_fail(err, "cannot open %s: %s", path, strerror(-err));
-		path = suffixed;
-	}
-	if (S_ISDIR(info.st_mode))
-		return add_directory(report, path);
-	if (S_ISFIFO(info.st_mode)) {
-		AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-		return add_pipe(report, path, fd);
-	}
-	add_file(report, path, -1);
-	return 0;
+	return report_inputs_add(&report->files, path);
 }
 
 int report_open(const char *path, struct report **out)
@@ -148,7 +76,7 @@ struct report *report_from_fd(int fd, const char *name)
 {
 	struct report *report = report_new();
 
-	add_file(report, name, fd);
+	report_inputs_add_fd(&report->files, fd, name);
 	return report;
 }
 
@@ -162,15 +90,9 @@ const struct catalog *report_catalog(const struct report *report)
 	return &report->catalog;
 }
 
-const struct report_file *report_files(const struct report *report, size_t *count)
+const report_inputs *report_files(const struct report *report)
 {
-	*count = report->files.len;
-	return report->files.items;
-}
-
-int report_file_open(const struct report_file *file)
-{
-	return file->fd >= 0 ? dup(file->fd) : open(file->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return &report->files;
 }
 
 bool report_has_several_sources(const struct report *report)
@@ -213,26 +135,48 @@ static void align_header(const struct report *report, struct chunk_header *heade
 	}
 }
 
-static int decode_chunk(struct pass *pass, const struct chunk *chunk)
+/* Notes that the chunk was read, and tells whether it had been before. */
+static bool is_repeated(struct pass *pass, const struct chunk_header *header)
+{
+	const uint64_t block[] = { header->source_id, header->sequence / 64 };
+	uint64_t *seen =
+		vec_slot(&pass->seen_chunks, intern_add(&pass->blocks, block, sizeof(block)));
+	uint64_t bit = UINT64_C(1) << header->sequence % 64, before = *seen;
+
+	*seen |= bit;
+	return before & bit;
+}
+
+static enum chunk_use use_of(struct pass *pass, const struct chunk_header *header)
 {
 	const struct report_filter *filter = pass->report->filter;
+
+	if (is_repeated(pass, header))
+		return CHUNK_REPEATED;
+	if (header->end_ns < filter->from_ns ||
+	    (filter->to_ns && header->start_ns >= filter->to_ns))
+		return CHUNK_FILTERED_OUT;
+	return CHUNK_WANTED;
+}
+
+static int decode_chunk(struct pass *pass, const struct chunk *chunk)
+{
 	const struct chunk_header *header = &chunk->header;
+	int64_t *credit_bytes = &pass->decoder.credit_bytes;
+
+	*credit_bytes = MAX(*credit_bytes, 0) + (int64_t)header->packed_bytes * MAX_EXPANSION -
+			header->unpacked_bytes;
+	if (*credit_bytes < 0)
+		return -E2BIG;
+
 	char *records = buffer_reserve(&pass->records, header->unpacked_bytes);
 	size_t size = ZSTD_decompressDCtx(pass->decompressor, records, header->unpacked_bytes,
 					  chunk->payload, header->packed_bytes);
 
 	if (ZSTD_isError(size))
 		return -EBADMSG;
-
-	uint64_t key[] = { header->source_id, header->sequence };
-	size_t known = pass->seen_chunks.entries.len;
-	bool repeated = intern_add(&pass->seen_chunks, key, sizeof(key)) != known;
-	bool outside = header->end_ns < filter->from_ns ||
-		       (filter->to_ns && header->start_ns >= filter->to_ns);
-
-	/* Later chunks may need what these define. */
 	return decoder_read_chunk(&pass->decoder, header, reader_of(records, size),
-				  repeated || outside);
+				  use_of(pass, header));
 }
 
 static int measure_chunk(struct pass *pass, const struct chunk *chunk)
@@ -251,7 +195,6 @@ static int scan_file(struct pass *pass, const struct report_file *file, chunk_ha
 
 	if (fd < 0)
 		return log_fail(-errno, "cannot open %s: %m", file->name);
-	lseek(fd, 0, SEEK_SET);
 
 	int result = chunk_scanner_init(&scanner, fd, file->name);
 
@@ -259,17 +202,26 @@ static int scan_file(struct pass *pass, const struct report_file *file, chunk_ha
 		return result;
 	while ((result = chunk_scanner_next(&scanner, &chunk)) > 0) {
 		align_header(pass->report, &chunk.header);
-		if (handle(pass, &chunk))
+		result = handle(pass, &chunk);
+		if (result == -E2BIG)
+			break;
+		if (result)
 			malformed_bytes += chunk.header.packed_bytes;
 		else
 			chunks++;
 	}
+	if (!chunks && result == -E2BIG)
+		return log_fail(result, TOO_EXPANSIVE, file->name,
+				format_count(MAX_EXPANSION).text);
 	if (!chunks)
 		return log_fail(-ENODATA, "%s is truncated or damaged, and nothing in it is intact",
 				file->name);
 	if (pass->report->visited || handle != decode_chunk)
 		return 0;
-	if (result)
+	if (result == -E2BIG)
+		log_warning(TOO_EXPANSIVE "; read only its start", file->name,
+			    format_count(MAX_EXPANSION).text);
+	else if (result)
 		log_warning("cannot read all of %s: %s", file->name, strerror(-result));
 	else if (scanner.damaged_bytes + malformed_bytes)
 		log_warning("%s is truncated or damaged: skipped %s, and read what is intact",
@@ -318,10 +270,11 @@ int report_visit(struct report *report, const struct report_visitor *visitors, s
 {
 	struct pass pass = {
 		.report = report,
-		.decoder = { .catalog = &report->catalog,
+		.decoder = { .segment = { &report->catalog },
 			     .filter = report->filter,
 			     .visitors = visitors,
-			     .nr_visitors = count },
+			     .nr_visitors = count,
+			     .credit_bytes = FIRST_CREDIT_BYTES },
 		.decompressor = ZSTD_createDCtx(),
 	};
 
@@ -338,7 +291,8 @@ int report_visit(struct report *report, const struct report_visitor *visitors, s
 		log_warning("no process has that pid or rank; 'stats --table=process' lists them");
 	report->visited = true;
 	decoder_deinit(&pass.decoder);
-	intern_free(&pass.seen_chunks);
+	intern_free(&pass.blocks);
+	vec_free(&pass.seen_chunks);
 	buffer_free(&pass.records);
 	ZSTD_freeDCtx(pass.decompressor);
 	return err;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/catalog.h"
+#include "report/inputs.h"
 #include "report/visitor.h"
 
 struct report;
@@ -42,12 +43,5 @@ int report_visit(struct report *report, const struct report_visitor *visitors, s
 /* All that the visits so far have met. It holds more than the filter passed. */
 const struct catalog *report_catalog(const struct report *report);
 
-/* The files behind @report, for copying their chunks: a path, or a descriptor if @fd >= 0. */
-struct report_file {
-	char *name;
-	int fd;
-	bool unreadable;
-};
-const struct report_file *report_files(const struct report *report, size_t *count);
-/* A new descriptor, or -1 with errno. */
-int report_file_open(const struct report_file *file);
+/* The files behind @report, for copying their chunks. */
+const report_inputs *report_files(const struct report *report);

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: MIT
+/* The files that are read as one report. */
+#pragma once
+
+#include "base/vec.h"
+
+/* A path, or a descriptor if @fd >= 0. */
+struct report_file {
+	char *name;
+	int fd;
+	bool owns_fd, unreadable;
+};
+typedef VEC(struct report_file) report_inputs;
+
+/* @path is a file, a pipe, "-" for stdin, or a directory to search. Logs its failure. */
+int report_inputs_add(report_inputs *inputs, const char *path);
+/* @fd stays the caller's. */
+void report_inputs_add_fd(report_inputs *inputs, int fd, const char *name);
+void report_inputs_free(report_inputs *inputs);
+
+/* A new descriptor at the start of the file, or -1 with errno. */
+int report_file_open(const struct report_file *file);

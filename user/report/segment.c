@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+/* Fields are read one statement at a time: C leaves the order within an initializer open. */
+#include "report/segment.h"
+
+#define MAX_DECIMALS 18
+
+static struct definition lookup(const struct segment *segment, enum record_type type, uint64_t id)
+{
+	return id_table_get(&segment->definitions[type], id);
+}
+
+static const char *literal(struct segment *segment, const char *text)
+{
+	return catalog_string(segment->catalog, text, strlen(text));
+}
+
+static const char *missing_string(struct segment *segment, uint64_t id)
+{
+	return id ? literal(segment, "[lost]") : segment->empty;
+}
+
+const char *segment_name(struct segment *segment, uint64_t id)
+{
+	return lookup(segment, RECORD_STRING, id).name ?: missing_string(segment, id);
+}
+
+const char *segment_text(struct segment *segment, uint64_t id)
+{
+	return lookup(segment, RECORD_STRING, id).object ?: missing_string(segment, id);
+}
+
+static const struct frame *lost_frame(struct segment *segment)
+{
+	struct frame frame = {
+		.kind = FRAME_CUT,
+		.function = literal(segment, "[truncated]"),
+		.module = segment->empty,
+		.file = literal(segment, "the report is damaged"),
+	};
+
+	return catalog_frame(segment->catalog, &frame);
+}
+
+const struct stack *segment_stack(struct segment *segment, uint64_t id)
+{
+	if (!id)
+		return NULL;
+	return lookup(segment, RECORD_STACK, id).object ?:
+		       catalog_stack(segment->catalog, NULL, lost_frame(segment));
+}
+
+static const struct process *lost_process(struct segment *segment)
+{
+	struct process process = {
+		.source = segment->source,
+		.name = literal(segment, "[lost]"),
+		.rank = RANK_NONE,
+		.local_rank = RANK_NONE,
+		.job = segment->empty,
+		.pod = segment->empty,
+	};
+
+	return catalog_process(segment->catalog, &process, false);
+}
+
+const struct process *segment_process(struct segment *segment, uint64_t id)
+{
+	return lookup(segment, RECORD_PROCESS, id).object ?: lost_process(segment);
+}
+
+const struct process *segment_optional_process(struct segment *segment, uint64_t id)
+{
+	return id ? segment_process(segment, id) : NULL;
+}
+
+const struct thread *segment_thread(struct segment *segment, uint64_t id)
+{
+	struct definition definition = lookup(segment, RECORD_THREAD, id);
+	struct thread *thread = (struct thread *)definition.object;
+
+	if (!thread) {
+		const struct process *process = lost_process(segment);
+
+		return catalog_thread(segment->catalog, &(struct thread){ .process = process,
+									  .name = process->name });
+	}
+	thread->name = definition.name;
+	return thread;
+}
+
+const struct series *segment_series(const struct segment *segment, uint64_t id)
+{
+	return lookup(segment, RECORD_SERIES, id).object;
+}
+
+static const char *read_string(struct segment *segment, struct reader *in)
+{
+	return segment_name(segment, reader_varint(in));
+}
+
+static void add_definition(struct segment *segment, enum record_type type, const void *object)
+{
+	id_table_add(&segment->definitions[type], (struct definition){ object });
+}
+
+static void define_string(struct segment *segment, struct reader *in)
+{
+	size_t size = MIN(reader_left(in), MAX_STRING_BYTES), cut = MAX_NAME_BYTES;
+	const char *text = catalog_string(segment->catalog, in->pos, size), *name = text;
+
+	if (size > cut) {
+		/* Not within a character. */
+		while ((text[cut] & 0xc0) == 0x80)
+			cut--;
+		name = catalog_string(segment->catalog, text, cut);
+	}
+	id_table_add(&segment->definitions[RECORD_STRING], (struct definition){ text, name });
+}
+
+static void define_frame(struct segment *segment, struct reader *in)
+{
+	uint64_t kind = reader_varint(in);
+	struct frame frame = { .kind = kind <= FRAME_CUT ? kind : FRAME_NATIVE };
+
+	frame.flags = reader_varint(in);
+	frame.function = read_string(segment, in);
+	frame.module = read_string(segment, in);
+	frame.file = read_string(segment, in);
+	frame.line = reader_varint(in);
+	frame.offset = reader_varint(in);
+	add_definition(segment, RECORD_FRAME, catalog_frame(segment->catalog, &frame));
+}
+
+static void define_stack(struct segment *segment, struct reader *in)
+{
+	const struct stack *stack = segment_stack(segment, reader_varint(in));
+
+	for (uint64_t count = reader_varint(in); count && reader_left(in); count--) {
+		const struct frame *frame = lookup(segment, RECORD_FRAME, reader_varint(in)).object;
+
+		/* A cut stands outermost, so the callers of a lost frame are lost with it. */
+		frame = frame ?: lost_frame(segment);
+		stack = catalog_stack(segment->catalog, frame->kind == FRAME_CUT ? NULL : stack,
+				      frame);
+		add_definition(segment, RECORD_STACK, stack);
+	}
+}
+
+static int32_t read_rank(struct reader *in)
+{
+	uint64_t field = reader_varint(in);
+
+	return field && field <= INT32_MAX ? (int32_t)(field - 1) : RANK_NONE;
+}
+
+static void define_process(struct segment *segment, struct reader *in)
+{
+	struct process process = { .source = segment->source };
+
+	process.pid = reader_varint(in);
+	process.birth = reader_varint(in);
+	process.name = read_string(segment, in);
+	process.parent_pid = reader_varint(in);
+	process.ns_pid = reader_varint(in);
+	process.rank = read_rank(in);
+	process.world_size = reader_varint(in);
+	process.is_rank = reader_varint(in) && process.rank != RANK_NONE;
+	process.local_rank = read_rank(in);
+	process.job = read_string(segment, in);
+	process.pod = read_string(segment, in);
+	add_definition(segment, RECORD_PROCESS,
+		       catalog_process(segment->catalog, &process, !segment->is_repeated));
+}
+
+static void define_thread(struct segment *segment, struct reader *in)
+{
+	struct thread thread = { .process = segment_process(segment, reader_varint(in)) };
+
+	thread.tid = reader_varint(in);
+	thread.name = read_string(segment, in);
+	id_table_add(&segment->definitions[RECORD_THREAD],
+		     (struct definition){ catalog_thread(segment->catalog, &thread), thread.name });
+}
+
+static void define_series(struct segment *segment, struct reader *in)
+{
+	struct series series = { .source = segment->source };
+
+	series.metric.table = lookup(segment, RECORD_STRING, reader_varint(in)).name;
+	series.metric.name = lookup(segment, RECORD_STRING, reader_varint(in)).name;
+
+	uint64_t kind = reader_varint(in), decimals = reader_varint(in);
+
+	if (!series.metric.table || !series.metric.name || kind > METRIC_PEAK ||
+	    decimals > MAX_DECIMALS) {
+		add_definition(segment, RECORD_SERIES, NULL);
+		return;
+	}
+	series.metric.kind = kind;
+	series.metric.decimals = decimals;
+	series.process = segment_optional_process(segment, reader_varint(in));
+	series.metric.label = read_string(segment, in);
+	series.instance = read_string(segment, in);
+	add_definition(segment, RECORD_SERIES, catalog_series(segment->catalog, &series));
+}
+
+uint64_t segment_define(struct segment *segment, enum record_type type, struct reader *in)
+{
+	static void (*const definers[NR_DEFINITION_TYPES])(struct segment *, struct reader *) = {
+		[RECORD_STRING] = define_string, [RECORD_FRAME] = define_frame,
+		[RECORD_STACK] = define_stack,	 [RECORD_PROCESS] = define_process,
+		[RECORD_THREAD] = define_thread, [RECORD_SERIES] = define_series,
+	};
+
+	definers[type](segment, in);
+	return segment->definitions[type].last_id;
+}
+
+int segment_begin_chunk(struct segment *segment, struct source *source, uint32_t number,
+			struct reader *counts)
+{
+	bool continues = source == segment->source && number == segment->number;
+
+	segment->source = source;
+	segment->number = number;
+	segment->empty = literal(segment, "");
+	for (int type = 0; !continues && type < NR_DEFINITION_TYPES; type++)
+		id_table_resume(&segment->definitions[type], 0);
+	for (int type = 0; type < NR_DEFINITION_TYPES; type++) {
+		uint64_t defined = reader_varint(counts);
+
+		if (defined > MAX_SEGMENT_IDS)
+			return -EBADMSG;
+		id_table_resume(&segment->definitions[type], defined);
+	}
+	return 0;
+}
+
+void segment_deinit(struct segment *segment)
+{
+	for (int type = 0; type < NR_DEFINITION_TYPES; type++)
+		id_table_free(&segment->definitions[type]);
+}

@@ -242,6 +242,16 @@ def test_sqlite_holds_only_what_the_filter_passes(truth):
     assert value("SELECT count(*) FROM frames WHERE function = 'jpeg_decode'") == 0
 
 
+def test_sqlite_is_never_opened_by_its_name(truth):
+    """A symlink could take the name after the file was made."""
+    xsys("export", "--format=sqlite", "-o", "out.sqlite", REPORT,
+         prefix=["strace", "-f", "-e", "trace=%file", "-o", "calls"])
+    (call,) = [line for line in Path("calls").read_text().splitlines()
+               if "out.sqlite" in line and "execve" not in line]
+    assert "O_EXCL" in call
+    assert value("SELECT count(*) FROM events") == truth["events"]
+
+
 def test_sqlite_refuses_a_pipe(truth):
     result = xsys("export", "--format=sqlite", "-o", "-", REPORT, status=1)
     assert "name a file" in only_error(result) and not result.stdout

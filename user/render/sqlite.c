@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Every record, and the summary tables, as an SQLite database. docs/exports.md has the schema. */
-#include <sqlite3.h>
 #include <sys/stat.h>
 
 #include "analysis/frame_label.h"
@@ -8,6 +7,7 @@
 #include "base/log.h"
 #include "render/export.h"
 #include "render/json_stream.h"
+#include "render/sqlite_file.h"
 #include "report/names.h"
 
 enum record_table {
@@ -49,9 +49,9 @@ static const struct {
 				  "frame_id INTEGER REFERENCES frames, depth INTEGER, "
 				  "complete INTEGER" },
 	[SAMPLES] = { "samples", TIME THREAD STACK "period_ns INTEGER, cpu INTEGER" },
-	[WAITS] = { "waits", TIME THREAD STACK "blocked_ns INTEGER, runnable_ns INTEGER, kind "
-					       "TEXT, "
-					       "waker TEXT, waker_pid INTEGER, waker_tid INTEGER" },
+	[WAITS] = { "waits", TIME THREAD STACK "blocked_ns INTEGER, runnable_ns INTEGER, "
+					       "kind TEXT, waker TEXT, waker_pid INTEGER, "
+					       "waker_tid INTEGER" },
 	[EVENTS] = { "events", TIME SOURCE THREAD STACK "duration_ns INTEGER, category TEXT, "
 							"name TEXT, args TEXT" },
 	[SERIES] = { "series", ID SOURCE PROCESS "table_name TEXT, instance TEXT, metric TEXT, "
@@ -70,7 +70,8 @@ static const struct {
 
 /* The file is new, and removed if anything fails, so it needs no journal. */
 static const char preamble[] =
-	"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA user_version = 1; BEGIN;"
+	"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;"
+	"PRAGMA user_version = 1; BEGIN;"
 	"CREATE VIEW stack_frames AS WITH RECURSIVE walk(stack_id, level, node_id) AS ("
 	"SELECT id, 0, id FROM stacks UNION ALL "
 	"SELECT stack_id, level + 1, caller_id FROM walk JOIN stacks ON id = node_id "
@@ -383,15 +384,13 @@ static int fill(struct database *database, struct report *report)
 
 static int write_sqlite(FILE *out, struct report *report, const struct export_options *options)
 {
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fileno(out));
 	struct database database = {};
 	struct stat info;
 
 	if (out == stdout || fstat(fileno(out), &info) || !S_ISREG(info.st_mode))
 		return log_fail(-ESPIPE, "a database cannot go to a pipe or a device; name a file "
 					 "with -o");
-	database.status = sqlite3_open_v2(path, &database.sqlite,
-					  SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+	database.status = sqlite_open_fd(fileno(out), &database.sqlite);
 
 	int err = database.status ? 0 : fill(&database, report);
 

@@ -2,7 +2,7 @@
 #include "analysis/call_site.h"
 
 #include "analysis/frame_label.h"
-#include "runtime/library.h"
+#include "runtime/file_names.h"
 
 const struct event_arg *event_find_arg(const struct event *event, const char *name)
 {
@@ -18,8 +18,7 @@ static int worth(const struct frame *frame)
 	if (frame->kind == FRAME_PYTHON)
 		return strstr(frame->file, "-packages/") || strstr(frame->file, "/lib/python") ? 2 :
 												 3;
-	return frame->kind == FRAME_NATIVE &&
-	       !runtime_types_of_file(path_basename(frame->module), RUNTIME_TYPES);
+	return frame->kind == FRAME_NATIVE && !runtime_has_file(path_basename(frame->module));
 }
 
 void call_site_set(struct table *table, struct row *row, const char *column,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <fnmatch.h>
 
+#include "runtime/file_names.h"
 #include "runtime/library.h"
 
 static const struct runtime_library *const lists[] = {
@@ -40,6 +41,11 @@ uint32_t runtime_types_of_file(const char *name, uint32_t types)
 		if (types & TYPE_BIT(library->api) && runtime_library_has_file(library, name))
 			found |= TYPE_BIT(library->api);
 	return found;
+}
+
+bool runtime_has_file(const char *name)
+{
+	return runtime_types_of_file(name, RUNTIME_TYPES);
 }
 
 static bool is_variant(const struct runtime_library *library, const char *suffix)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Device memory, from its events: "device_allocations" by process, and "device_allocation_stacks".
- */
+/* Device memory, from its events: "device_allocations" and "device_allocation_stacks". */
 #include "analysis/call_site.h"
 #include "analysis/frame_label.h"
 #include "analysis/stats.h"
@@ -18,22 +17,34 @@ struct block {
 	struct account *accounts[2];
 };
 
+struct accounts {
+	VEC(struct account *) list; /* in the order of their first use, which settles ties */
+	struct map by_key;
+};
+
 struct allocations {
-	struct map by_process, by_stack; /* accounts */
+	struct accounts by_process, by_stack;
 	struct map blocks; /* by a hash of process and address */
 };
 
-static struct account *find_account(struct map *accounts, const struct process *process,
+static struct account *find_account(struct accounts *accounts, const struct process *process,
 				    const struct stack *stack)
 {
 	uint64_t key = map_key(process->index, stack ? stack->index + 1 : 0);
-	struct account *account = map_get_pointer(accounts, key);
+	struct account *account = map_get_pointer(&accounts->by_key, key);
 
 	if (!account) {
 		account = xmemdup(&(struct account){ process, stack }, sizeof(*account));
-		map_set_pointer(accounts, key, account);
+		map_set_pointer(&accounts->by_key, key, account);
+		vec_push(&accounts->list, account);
 	}
 	return account;
+}
+
+static void accounts_free(struct accounts *accounts)
+{
+	vec_free(&accounts->list);
+	map_free_all(&accounts->by_key);
 }
 
 static void release(struct allocations *all, uint64_t key, struct block *block)
@@ -99,12 +110,12 @@ static void set_stack(struct table *table, struct row *row, const struct stack *
 	table_set(table, row, "stack", cell_text(text.data));
 }
 
-static void tabulate(const struct map *accounts, struct table *table, bool with_stacks)
+static void tabulate(const struct accounts *accounts, struct table *table, bool with_stacks)
 {
-	table_declare(table, "host,pid,name,rank,allocations,allocated_bytes,peak_bytes,never_"
-			     "freed,live_bytes");
-	map_foreach(entry, accounts) {
-		const struct account *account = entry->pointer;
+	table_declare(table, "host,pid,name,rank,allocations,allocated_bytes,peak_bytes,"
+			     "never_freed,live_bytes");
+	vec_foreach(entry, &accounts->list) {
+		const struct account *account = *entry;
 		struct row *row = table_add_row(table);
 
 		stats_set_process(table, row, account->process);
@@ -125,12 +136,12 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 {
 	struct allocations *all = state;
 
-	if (all->by_process.len) {
+	if (all->by_process.list.len) {
 		tabulate(&all->by_process, tables_get(tables, "device_allocations"), false);
 		tabulate(&all->by_stack, tables_get(tables, "device_allocation_stacks"), true);
 	}
-	map_free_all(&all->by_process);
-	map_free_all(&all->by_stack);
+	accounts_free(&all->by_process);
+	accounts_free(&all->by_stack);
 	map_free_all(&all->blocks);
 }
 

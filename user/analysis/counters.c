@@ -122,9 +122,10 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 		if (total->series)
 			group_series(&grouping, total);
 	vec_foreach(cell, &grouping.cells) {
-		struct table *table = tables_get(tables, cell->series->metric.table);
+		struct table *table = tables_admit(tables, cell->series->metric.table);
 
-		set_total(table, find_row(&grouping, table, cell->series), cell);
+		if (table)
+			set_total(table, find_row(&grouping, table, cell->series), cell);
 	}
 	table_sort(process, "cpu_s");
 	intern_free(&grouping.row_keys);

@@ -260,14 +260,12 @@ static void find_missing_ranks(const struct snapshot *snapshot, id_ranges *missi
 	for (size_t i = 0; i < snapshot->nr_ranks; i++) {
 		const struct dumped_process *process = snapshot->processes.items[i];
 
-		for (; next < MIN((uint32_t)process->rank, snapshot->world_size); next++)
-			ranges_add(missing, next);
+		ranges_add_span(missing, next, MIN((uint32_t)process->rank, snapshot->world_size));
 		if (process_is_dead(process))
 			ranges_add(missing, process->rank);
 		next = process->rank + 1;
 	}
-	for (; next < snapshot->world_size; next++)
-		ranges_add(missing, next);
+	ranges_add_span(missing, next, snapshot->world_size);
 }
 
 static bool lacks_history(const struct snapshot *snapshot, const struct diagnosis *diagnosis)

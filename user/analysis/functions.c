@@ -2,6 +2,7 @@
 /* Where samples fall: the "functions" and "python_lines" tables. */
 #include "analysis/frame_label.h"
 #include "analysis/stats.h"
+#include "report/names.h"
 
 struct functions {
 	VEC(uint64_t) samples_by_stack;
@@ -68,7 +69,6 @@ static void count_stack(struct tallies *tallies, const struct stack *stack, uint
 
 static void add_row(struct table *table, const struct tally *tally, uint64_t samples, bool by_line)
 {
-	static const char *const kinds[] = { "native", "kernel", "python" };
 	struct row *row = table_add_row(table);
 	AUTO_BUFFER struct buffer name = {};
 
@@ -78,7 +78,7 @@ static void add_row(struct table *table, const struct tally *tally, uint64_t sam
 	if (by_line)
 		table_set(table, row, "line", cell_integer(tally->frame->line));
 	else
-		table_set(table, row, "kind", cell_text(kinds[tally->frame->kind]));
+		table_set(table, row, "kind", cell_text(frame_kind_name(tally->frame->kind)));
 	table_set(table, row, "self_samples", cell_integer(tally->self));
 	table_set(table, row, "self_percent", cell_percent(tally->self, samples));
 	table_set(table, row, "total_samples", cell_integer(tally->total));

@@ -1,65 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* What follows from the host's counters (shares, means, percentiles), and its rare events. */
+/* What follows from the host's counters (shares, means, percentiles). */
 #include <math.h>
 
 #include "analysis/stats.h"
-#include "base/clock.h"
 #include "base/units.h"
 #include "runqueue.h"
 
-struct incident {
-	uint64_t time_ns, duration_ns;
-	const struct process *victim; /* NULL: a gap */
-	const char *source, *reason;
-	int64_t rss_peak_bytes;
-};
-
-struct host {
-	VEC(struct incident) incidents;
-};
-
-static void on_event(void *context, const struct event *event)
-{
-	struct incident incident = { event->time_ns, event->duration_ns };
-	struct host *host = context;
-
-	if (!event->nr_args)
-		return;
-	if (streq(event->category, "gap")) {
-		incident.source = event->name;
-		incident.reason = event->args[0].text;
-	} else if (event->thread && streq(event->category, "memory") &&
-		   streq(event->name, "OOM kill")) {
-		incident.victim = event->thread->process;
-		incident.rss_peak_bytes = event->args[0].number;
-	} else {
-		return;
-	}
-	vec_push(&host->incidents, incident);
-}
-
-static void tabulate_incident(const struct incident *incident, struct tables *tables)
-{
-	struct table *table = tables_get(tables, incident->victim ? "oom_kills" : "gaps");
-	struct row *row = table_add_row(table);
-	char time[40];
-
-	clock_format(incident->time_ns, "%FT%T%z", time, sizeof(time));
-	table_set(table, row, "time", cell_text(time));
-	if (incident->victim) {
-		stats_set_process(table, row, incident->victim);
-		table_set(table, row, "rss_peak_bytes", cell_integer(incident->rss_peak_bytes));
-	} else {
-		table_set(table, row, "duration_s", cell_seconds(incident->duration_ns));
-		table_set(table, row, "source", cell_text(incident->source));
-		table_set(table, row, "reason", cell_text(incident->reason));
-	}
-}
-
-static double number_at(const struct table *table, const struct row *row, const char *column)
-{
-	return cell_number(table_get(table, row, column));
-}
+/* Their bounds are powers of two. */
+#define MAX_BUCKETS 64
 
 static struct cell cell_whole(double value)
 {
@@ -73,26 +21,27 @@ static void complete_cpu(struct table *table, struct row *row)
 	double busy_s = 0, rest_s = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(busy); i++)
-		busy_s += number_at(table, row, busy[i]);
+		busy_s += table_number(table, row, busy[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(rest); i++)
-		rest_s += number_at(table, row, rest[i]);
+		rest_s += table_number(table, row, rest[i]);
 	table_set(table, row, "busy_percent", cell_percent(busy_s, busy_s + rest_s));
 }
 
 static void complete_disk(struct table *table, struct row *row)
 {
 	table_set(table, row, "mean_read_ns",
-		  cell_whole(1e9 * number_at(table, row, "read_wait_s") /
-			     number_at(table, row, "reads")));
+		  cell_whole(1e9 * table_number(table, row, "read_wait_s") /
+			     table_number(table, row, "reads")));
 	table_set(table, row, "mean_write_ns",
-		  cell_whole(1e9 * number_at(table, row, "write_wait_s") /
-			     number_at(table, row, "writes")));
+		  cell_whole(1e9 * table_number(table, row, "write_wait_s") /
+			     table_number(table, row, "writes")));
 }
 
 static void complete_llc(struct table *table, struct row *row)
 {
 	table_set(table, row, "miss_percent",
-		  cell_percent(number_at(table, row, "misses"), number_at(table, row, "accesses")));
+		  cell_percent(table_number(table, row, "misses"),
+			       table_number(table, row, "accesses")));
 }
 
 /* An instance is text, but this one is a number. */
@@ -116,50 +65,73 @@ static const struct {
 	{ "tcp", NULL, "tx_bytes" },
 };
 
-/* The waits in @bucket, if it belongs to the same host as @row. */
-static double waits_in(const struct table *histogram, const struct row *bucket, struct cell host)
-{
-	struct cell own = table_get(histogram, bucket, "host");
+struct bucket {
+	double bound_ns, waits;
+};
 
-	if (own.type != host.type || (own.type == CELL_TEXT && !streq(own.text, host.text)))
-		return 0;
-	return number_at(histogram, bucket, "waits");
-}
+/* Of one host. */
+struct histogram {
+	VEC(struct bucket) buckets; /* the longest waits first */
+	double waits;
+};
 
 /* The wait that @longer waits exceed, with those of its bucket taken as evenly spread. */
-static double wait_exceeded_by(const struct table *histogram, struct cell host, double longer,
-			       double max_ns)
+static double wait_exceeded_by(const struct histogram *histogram, double longer, double max_ns)
 {
-	vec_foreach(bucket, &histogram->rows) {
-		double waits = waits_in(histogram, *bucket, host);
-		double bound_ns = number_at(histogram, *bucket, "below_ns");
+	vec_foreach(bucket, &histogram->buckets) {
+		double bound_ns = bucket->bound_ns;
 		double from_ns = bound_ns > RUNQUEUE_FIRST_BOUND_NS ? bound_ns / 2 : 0;
 		double to_ns = max_ns >= from_ns ? MIN(bound_ns, max_ns) : bound_ns;
 
-		if (waits > longer)
-			return to_ns - (to_ns - from_ns) * longer / waits;
-		longer -= waits;
+		if (bucket->waits > longer)
+			return to_ns - (to_ns - from_ns) * longer / bucket->waits;
+		longer -= bucket->waits;
 	}
 	return NAN;
 }
 
-static void complete_runqueue(struct table *table, struct row *row, const struct table *histogram)
+static void complete_runqueue(struct table *table, struct row *row,
+			      const struct histogram *histogram)
 {
 	static const struct {
 		const char *column;
 		double longer;
 	} percentiles[] = { { "p50_ns", 0.5 }, { "p90_ns", 0.1 }, { "p99_ns", 0.01 } };
-	struct cell host = table_get(table, row, "host");
-	double waits = 0;
+	double max_ns = table_number(table, row, "max_ns");
 
-	vec_foreach(bucket, &histogram->rows)
-		waits += waits_in(histogram, *bucket, host);
-	table_set(table, row, "waits", cell_whole(waits));
+	table_set(table, row, "waits", cell_whole(histogram->waits));
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
 		table_set(table, row, percentiles[i].column,
-			  cell_whole(wait_exceeded_by(histogram, host,
-						      waits * percentiles[i].longer,
-						      number_at(table, row, "max_ns"))));
+			  cell_whole(wait_exceeded_by(
+				  histogram, histogram->waits * percentiles[i].longer, max_ns)));
+}
+
+static uint32_t host_id(struct intern *hosts, const struct table *table, const struct row *row)
+{
+	const char *host = table_text(table, row, "host");
+
+	return intern_add(hosts, host, strlen(host));
+}
+
+static void complete_runqueues(struct table *table, const struct table *buckets)
+{
+	AUTO(intern_free) struct intern hosts = {};
+	VEC(struct histogram) by_host = {};
+
+	vec_foreach(row, &buckets->rows) {
+		struct histogram *histogram = vec_slot(&by_host, host_id(&hosts, buckets, *row));
+		struct bucket bucket = { table_number(buckets, *row, "below_ns"),
+					 table_number(buckets, *row, "waits") };
+
+		histogram->waits += bucket.waits;
+		if (histogram->buckets.len < MAX_BUCKETS)
+			vec_push(&histogram->buckets, bucket);
+	}
+	vec_foreach(row, &table->rows)
+		complete_runqueue(table, *row, vec_slot(&by_host, host_id(&hosts, table, *row)));
+	vec_foreach(histogram, &by_host)
+		vec_free(&histogram->buckets);
+	vec_free(&by_host);
 }
 
 static void reverse_rows(struct table *table)
@@ -174,21 +146,13 @@ static void reverse_rows(struct table *table)
 	}
 }
 
-static int compare_texts(const struct table *table, const struct row *a, const struct row *b,
-			 const char *column)
-{
-	struct cell left = table_get(table, a, column), right = table_get(table, b, column);
-
-	return strverscmp(left.type == CELL_TEXT ? left.text : "",
-			  right.type == CELL_TEXT ? right.text : "");
-}
-
 static int compare_devices(const void *a, const void *b, void *table)
 {
 	const struct row *left = *(struct row *const *)a, *right = *(struct row *const *)b;
 
-	return compare_texts(table, left, right, "host") ?:
-		       compare_texts(table, left, right, "device");
+	return strverscmp(table_text(table, left, "host"), table_text(table, right, "host")) ?:
+		       strverscmp(table_text(table, left, "device"),
+				  table_text(table, right, "device"));
 }
 
 /* Their rows stand in the order in which the devices first answered. */
@@ -197,7 +161,8 @@ static void sort_device_tables(struct tables *tables)
 	vec_foreach(entry, &tables->list) {
 		struct table *table = *entry;
 
-		if (starts_with(table->name, "device_") && table->rows.len)
+		if (starts_with(table->name, "device_") && table_has_column(table, "device") &&
+		    table->rows.len)
 			qsort_r((void *)table->rows.items, table->rows.len, sizeof(struct row *),
 				compare_devices, table);
 	}
@@ -207,7 +172,6 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 {
 	struct table *runqueue = tables_find(tables, "runqueue");
 	struct table *histogram = tables_find(tables, "runqueue_histogram");
-	struct host *host = state;
 
 	for (size_t i = 0; i < ARRAY_SIZE(completions); i++) {
 		struct table *table = tables_find(tables, completions[i].table);
@@ -221,18 +185,10 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 		runqueue->caption = "the targets' waits for a CPU";
 	if (runqueue && histogram) {
 		histogram->caption = runqueue->caption;
-		vec_foreach(row, &runqueue->rows)
-			complete_runqueue(runqueue, *row, histogram);
+		complete_runqueues(runqueue, histogram);
 		reverse_rows(histogram);
 	}
 	sort_device_tables(tables);
-	vec_foreach(incident, &host->incidents)
-		tabulate_incident(incident, tables);
-	vec_free(&host->incidents);
 }
 
-const struct tabulator host_tabulator = {
-	.state_size = sizeof(struct host),
-	.visitor = { .event = on_event },
-	.finish = finish,
-};
+const struct tabulator host_tabulator = { .finish = finish };

@@ -6,26 +6,26 @@
 #define MAX_COLUMNS 128
 
 struct part {
-	const char *host, *table;
-	char *text;
+	const struct source *source;
+	const char *table, *text;
 };
 
 struct imported {
 	VEC(struct part) parts;
+	struct intern seen; /* by source and text */
 };
 
+/* A text counts once for a source: a record of four bytes can repeat megabytes of it. */
 static void on_attachment(void *context, const struct attachment *attachment)
 {
+	const void *key[] = { attachment->source, attachment->text };
 	struct imported *imported = context;
-	const char *name = attachment->name;
 
-	if (!starts_with(name, PREFIX))
-		return;
-	name += strlen(PREFIX);
-	/* A table's name becomes a file's. */
-	if (*name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")])
-		vec_push(&imported->parts, (struct part){ attachment->source->host, name,
-							  xstrdup(attachment->text) });
+	if (starts_with(attachment->name, PREFIX) &&
+	    intern_add(&imported->seen, key, sizeof(key)) == imported->parts.len)
+		vec_push(&imported->parts,
+			 (struct part){ attachment->source, attachment->name + strlen(PREFIX),
+					attachment->text });
 }
 
 static struct cell parse_cell(const char *text)
@@ -48,7 +48,8 @@ static struct cell parse_cell(const char *text)
 
 static void tabulate(const struct part *part, struct table *table)
 {
-	char *rest = part->text, *header = strsep(&rest, "\n");
+	AUTO_FREE char *copy = xstrdup(part->text);
+	char *rest = copy, *header = strsep(&rest, "\n");
 	const char *columns[MAX_COLUMNS];
 	size_t nr_columns = 0;
 
@@ -58,8 +59,8 @@ static void tabulate(const struct part *part, struct table *table)
 	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
 		struct row *row = table_add_row(table);
 
-		table_set(table, row, "host", cell_text(part->host));
-		for (size_t i = 0; line && i < nr_columns && table_width(table) <= MAX_COLUMNS; i++)
+		table_set(table, row, "host", cell_text(part->source->host));
+		for (size_t i = 0; line && i < nr_columns; i++)
 			table_set(table, row, columns[i], parse_cell(strsep(&line, "\t")));
 	}
 }
@@ -69,10 +70,13 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 	struct imported *imported = state;
 
 	vec_foreach(part, &imported->parts) {
-		tabulate(part, tables_get(tables, part->table));
-		free(part->text);
+		struct table *table = tables_admit(tables, part->table);
+
+		if (table)
+			tabulate(part, table);
 	}
 	vec_free(&imported->parts);
+	intern_free(&imported->seen);
 }
 
 const struct tabulator imported_tabulator = {

@@ -15,18 +15,17 @@ struct thread_spans {
 };
 
 struct os_events {
-	struct map calls; /* by name */
+	struct intern names; /* their addresses, which are the reader's */
+	VEC(struct syscall_total) calls; /* by name */
 	VEC(struct thread_spans) threads;
 };
 
 static void add_call(struct os_events *totals, const struct event *event)
 {
-	struct syscall_total *call = map_get_pointer(&totals->calls, (uintptr_t)event->name);
+	struct syscall_total *call = vec_slot(
+		&totals->calls, intern_add(&totals->names, &event->name, sizeof(event->name)));
 
-	if (!call) {
-		call = xmemdup(&(struct syscall_total){ event->name }, sizeof(*call));
-		map_set_pointer(&totals->calls, (uintptr_t)event->name, call);
-	}
+	call->name = event->name;
 	call->count++;
 	call->total_ns += event->duration_ns;
 	call->longest_ns = MAX(call->longest_ns, event->duration_ns);
@@ -56,8 +55,7 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 	struct os_events *totals = state;
 
 	table_declare(calls, "syscall,calls,total_s,longest_s");
-	map_foreach(entry, &totals->calls) {
-		const struct syscall_total *call = entry->pointer;
+	vec_foreach(call, &totals->calls) {
 		struct row *row = table_add_row(calls);
 
 		table_set(calls, row, "syscall", cell_text(call->name));
@@ -81,7 +79,8 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 		table_set(sched, row, "slices", cell_integer(spans->slices));
 	}
 	table_sort(sched, "running_s");
-	map_free_all(&totals->calls);
+	intern_free(&totals->names);
+	vec_free(&totals->calls);
 	vec_free(&totals->threads);
 }
 

@@ -17,11 +17,8 @@ static void on_sample(void *context, const struct sample *sample)
 	run->samples++;
 	run->guessed += stack && stack->guessed;
 	run->incomplete += !stack || !stack->complete;
-	if (!stack || stack->complete)
-		return;
-	while (stack->frame->kind != FRAME_CUT)
-		stack = stack->caller;
-	++*vec_slot(&run->cuts_by_frame, stack->frame->index);
+	if (stack && stack->cut)
+		++*vec_slot(&run->cuts_by_frame, stack->cut->index);
 }
 
 static void on_note(void *context, const struct note *note)

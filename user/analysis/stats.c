@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "analysis/stats.h"
 
+#include "base/log.h"
+
 /* In the order of their tables. */
 static const struct tabulator *const tabulators[] = {
 	&functions_tabulator,
@@ -11,12 +13,27 @@ static const struct tabulator *const tabulators[] = {
 	&allocations_tabulator,
 	&counters_tabulator,
 	&host_tabulator,
+	&incidents_tabulator,
 	/* From other tools. */
 	&imported_tabulator,
 	/* About the run itself. */
 	&run_tabulator,
 	&clocks_tabulator,
 };
+
+static void warn_of_omissions(const struct tables *tables)
+{
+	bool overflowed = false;
+
+	vec_foreach(table, &tables->list)
+		overflowed |= (*table)->overflowed;
+	if (tables->refused)
+		log_warning("left out tables beyond the first %d, or with a name that xsys never "
+			    "gives",
+			    MAX_TABLES);
+	if (overflowed)
+		log_warning("left out the columns beyond a table's first %d", MAX_TABLE_COLUMNS);
+}
 
 int stats_compute(struct report *report, struct tables *tables)
 {
@@ -33,6 +50,7 @@ int stats_compute(struct report *report, struct tables *tables)
 		tabulators[i]->finish(visitors[i].context, report_catalog(report), tables);
 		free(visitors[i].context);
 	}
+	warn_of_omissions(tables);
 	return err;
 }
 

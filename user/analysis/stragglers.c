@@ -90,16 +90,8 @@ static int compare_numbers(const void *a, const void *b)
 static const struct arrival *nearest(const struct member *member, uint64_t end_ns)
 {
 	const struct arrival *arrivals = member->arrivals.items;
-	size_t low = 0, high = member->arrivals.len;
+	size_t low = COUNT_LEADING(member->arrivals.len, i, arrivals[i].end_ns < end_ns);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (arrivals[middle].end_ns < end_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	if (!low || low == member->arrivals.len ||
 	    arrivals[low - 1].sequence + 1 != arrivals[low].sequence)
 		return NULL;
@@ -202,8 +194,8 @@ static void add_row(struct table *table, const struct group *group, const struct
 
 	vec_foreach(late_ns, &member->late_ns)
 		total_ns += *late_ns;
-	table_declare(table, "host,pid,name,rank,api,communicator,members,collectives,last,last_"
-			     "percent,median_late_ns,total_late_s,matched_by");
+	table_declare(table, "host,pid,name,rank,api,communicator,members,collectives,last,"
+			     "last_percent,median_late_ns,total_late_s,matched_by");
 	table->caption = "late: behind the last but one, when it came last";
 	stats_set_process(table, row, member->process);
 	table_set(table, row, "api", cell_text(group->key.api));

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#define MAX_NAME_LENGTH 64
+
 struct cell cell_real(double value)
 {
 	return isfinite(value) ? (struct cell){ CELL_REAL, .real = value } : (struct cell){};
@@ -44,6 +46,17 @@ struct table *tables_get(struct tables *tables, const char *name)
 		vec_push(&tables->list, table);
 	}
 	return table;
+}
+
+struct table *tables_admit(struct tables *tables, const char *name)
+{
+	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+
+	if (len && !name[len] && len <= MAX_NAME_LENGTH &&
+	    (tables->list.len < MAX_TABLES || tables_find(tables, name)))
+		return tables_get(tables, name);
+	tables->refused = true;
+	return NULL;
 }
 
 static void table_free(struct table *table)
@@ -89,15 +102,6 @@ struct row *table_add_row(struct table *table)
 	return row;
 }
 
-void table_set(struct table *table, struct row *row, const char *column, struct cell value)
-{
-	uint32_t index = intern_add(&table->columns, column, strlen(column));
-
-	if (value.type == CELL_TEXT)
-		value.text = arena_copy(&table->arena, value.text, strlen(value.text));
-	*vec_slot(&row->cells, index) = value;
-}
-
 static size_t find_column(const struct table *table, const char *name)
 {
 	size_t column = 0;
@@ -107,9 +111,40 @@ static size_t find_column(const struct table *table, const char *name)
 	return column;
 }
 
+bool table_has_column(const struct table *table, const char *column)
+{
+	return find_column(table, column) < table_width(table);
+}
+
+void table_set(struct table *table, struct row *row, const char *column, struct cell value)
+{
+	if (table_width(table) >= MAX_TABLE_COLUMNS && !table_has_column(table, column)) {
+		table->overflowed = true;
+		return;
+	}
+
+	uint32_t index = intern_add(&table->columns, column, strlen(column));
+
+	if (value.type == CELL_TEXT)
+		value.text = arena_copy(&table->arena, value.text, strlen(value.text));
+	*vec_slot(&row->cells, index) = value;
+}
+
 struct cell table_get(const struct table *table, const struct row *row, const char *column)
 {
 	return row_cell(row, find_column(table, column));
+}
+
+const char *table_text(const struct table *table, const struct row *row, const char *column)
+{
+	struct cell cell = table_get(table, row, column);
+
+	return cell.type == CELL_TEXT ? cell.text : "";
+}
+
+double table_number(const struct table *table, const struct row *row, const char *column)
+{
+	return cell_number(table_get(table, row, column));
 }
 
 struct ranked_row {

@@ -4,6 +4,10 @@
 
 #include "base/intern.h"
 
+/* A report names tables and columns too, and their product is memory. */
+#define MAX_TABLES 256
+#define MAX_TABLE_COLUMNS 256
+
 enum cell_type { CELL_NULL, CELL_INTEGER, CELL_REAL, CELL_TEXT };
 
 struct cell {
@@ -25,16 +29,20 @@ struct table {
 	struct intern columns; /* a name ends in its unit */
 	VEC(struct row *) rows;
 	struct arena arena;
+	bool overflowed; /* columns were left out */
 };
 
 /* A zeroed set is empty. */
 struct tables {
 	VEC(struct table *) list;
+	bool refused; /* tables_admit() left one out */
 };
 
 struct table *tables_find(const struct tables *tables, const char *name);
 /* Finds the table or adds it. */
 struct table *tables_get(struct tables *tables, const char *name);
+/* The same for a name from a report. NULL if there are too many, or it cannot name a file. */
+struct table *tables_admit(struct tables *tables, const char *name);
 void tables_keep_only(struct tables *tables, size_t index);
 void tables_free(struct tables *tables);
 
@@ -44,6 +52,10 @@ struct row *table_add_row(struct table *table);
 /* Text is copied. */
 void table_set(struct table *table, struct row *row, const char *column, struct cell value);
 struct cell table_get(const struct table *table, const struct row *row, const char *column);
+/* "" or 0 unless the cell is of that type. */
+const char *table_text(const struct table *table, const struct row *row, const char *column);
+double table_number(const struct table *table, const struct row *row, const char *column);
+bool table_has_column(const struct table *table, const char *column);
 /* Largest first, by a column of numbers; rows that tie keep their order. */
 void table_sort(struct table *table, const char *column);
 
@@ -86,4 +98,10 @@ static inline double cell_number(struct cell cell)
 	return cell.type == CELL_INTEGER ? (double)cell.integer :
 	       cell.type == CELL_REAL	 ? cell.real :
 					   0;
+}
+
+/* A cast alone is undefined for what an imported table can hold. */
+static inline uint64_t whole_number(double value)
+{
+	return value < 0x1p64 ? (uint64_t)MAX(value, 0) : UINT64_MAX;
 }

@@ -124,7 +124,9 @@ static const char *main_waker(const struct place *place)
 	struct map_entry best = {};
 
 	map_foreach(entry, &place->blocked_ns_by_waker)
-		if (entry->value > best.value)
+		if (entry->value > best.value ||
+		    (entry->value == best.value &&
+		     strcmp((const char *)entry->key, (const char *)best.key) < 0))
 			best = *entry;
 	return (const char *)best.key;
 }

@@ -46,6 +46,14 @@ bool ranges_add(id_ranges *ranges, uint32_t id)
 	return true;
 }
 
+void ranges_add_span(id_ranges *ranges, uint32_t first, uint32_t end)
+{
+	if (first >= end)
+		return;
+	ranges_add(ranges, first);
+	ranges->items[ranges->len - 1].last = end - 1;
+}
+
 size_t ranges_count(const id_ranges *ranges)
 {
 	size_t count = 0;

@@ -2,6 +2,7 @@
 /* A dump as one JSON document, streamed: it may hold a hundred thousand ranks. */
 #include "render/dump.h"
 #include "render/json.h"
+#include "report/names.h"
 
 struct document {
 	FILE *out;
@@ -21,10 +22,7 @@ static json_t *json_of_state(char state)
 
 static json_t *json_of_frame(const struct frame *frame)
 {
-	static const char *const kinds[] = {
-		[FRAME_NATIVE] = "native", [FRAME_KERNEL] = "kernel", [FRAME_PYTHON] = "python"
-	};
-	json_t *object = json_pack("{s:s, s:o}", "kind", kinds[frame->kind], "function",
+	json_t *object = json_pack("{s:s, s:o}", "kind", frame_kind_name(frame->kind), "function",
 				   json_text_or_null(frame->function));
 
 	if (frame->kind != FRAME_PYTHON)
@@ -43,12 +41,18 @@ static json_t *json_of_frame(const struct frame *frame)
 	return object;
 }
 
+/* Print @object without its braces, and release it. */
+static void print_fields(FILE *out, json_t *object)
+{
+	json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+	json_decref(object);
+}
+
 /* Print @object without its closing brace, up to the opening of the list @key. */
 static void open_list(FILE *out, json_t *object, const char *key)
 {
 	fputc('{', out);
-	json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-	json_decref(object);
+	print_fields(out, object);
 	fprintf(out, ", \"%s\": [", key);
 }
 
@@ -67,13 +71,6 @@ static void print_frames(struct document *document, const struct stack *stack)
 		stack = stack->caller;
 	}
 	fputs("]}", document->out);
-}
-
-static const char *cut_reason(const struct stack *stack)
-{
-	while (stack && !stack->complete && stack->frame->kind != FRAME_CUT)
-		stack = stack->caller;
-	return stack && !stack->complete ? stack->frame->file : NULL;
 }
 
 static json_t *json_of_wait(const struct look *look)
@@ -106,7 +103,9 @@ static void print_thread(struct document *document, const struct dumped_thread *
 	json_object_set_new(object, "motion", json_text_or_null(motion_names[thread->motion]));
 	json_object_set_new(object, "ran_while_read", json_boolean(look->flags & THREAD_MOVED));
 	json_object_set_new(object, "complete", json_boolean(look->stack && look->stack->complete));
-	json_object_set_new(object, "cut", json_text_or_null(cut_reason(look->stack)));
+	json_object_set_new(
+		object, "cut",
+		json_text_or_null(look->stack && look->stack->cut ? look->stack->cut->file : NULL));
 	open_list(document->out, object, "frames");
 	print_frames(document, look->stack);
 }
@@ -137,26 +136,26 @@ static void print_process(struct document *document, const struct dumped_process
 	fputs("]}", document->out);
 }
 
-static json_t *json_of_ids(const id_ranges *ids)
-{
-	json_t *list = json_array();
-
-	members_foreach(id, ids)
-		json_array_append_new(list, json_integer(id));
-	return list;
-}
-
 static json_t *json_of_members(const struct snapshot *snapshot, const id_ranges *members,
 			       typeof(snapshot_ranks) *identify)
 {
 	id_ranges ids = {};
+	json_t *list = json_array();
 
 	identify(snapshot, members, &ids);
-
-	json_t *list = json_of_ids(&ids);
-
+	members_foreach(id, &ids)
+		json_array_append_new(list, json_integer(id));
 	vec_free(&ids);
 	return list;
+}
+
+/* A world size is the target's own claim, so these can be millions. */
+static void print_missing_ranks(FILE *out, const id_ranges *ranks)
+{
+	fputs(", \"missing_ranks\": [", out);
+	members_foreach(rank, ranks)
+		fprintf(out, rank == ranks->items[0].first ? "%u" : ", %u", rank);
+	fputs("], ", out);
 }
 
 static void print_group(struct document *document, const struct group *group)
@@ -171,7 +170,8 @@ static void print_group(struct document *document, const struct group *group)
 	print_frames(document, group->stack);
 }
 
-static json_t *json_of_diagnosis(const struct snapshot *snapshot, const struct diagnosis *diagnosis)
+static void print_diagnosis(FILE *out, const struct snapshot *snapshot,
+			    const struct diagnosis *diagnosis)
 {
 	json_t *hosts = json_array(), *missing_hosts = json_array(), *deadlocks = json_array();
 	json_t *evidence = json_array(), *gaps = json_array();
@@ -192,14 +192,18 @@ static json_t *json_of_diagnosis(const struct snapshot *snapshot, const struct d
 		json_array_append_new(evidence, json_text_or_null(*line));
 	vec_foreach(line, &diagnosis->gaps)
 		json_array_append_new(gaps, json_text_or_null(*line));
-	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "suspect_ranks",
-			 json_of_members(snapshot, &diagnosis->suspects, snapshot_ranks),
-			 "suspect_pids",
-			 json_of_members(snapshot, &diagnosis->suspects, snapshot_pids),
-			 "suspect_hosts", hosts, "missing_ranks",
-			 json_of_ids(&diagnosis->missing_ranks), "missing_hosts", missing_hosts,
-			 "deadlocks", deadlocks, "reason", json_text_or_null(diagnosis->reason),
-			 "evidence", evidence, "gaps", gaps);
+	fputc('{', out);
+	print_fields(out, json_pack("{s:o, s:o, s:o}", "suspect_ranks",
+				    json_of_members(snapshot, &diagnosis->suspects, snapshot_ranks),
+				    "suspect_pids",
+				    json_of_members(snapshot, &diagnosis->suspects, snapshot_pids),
+				    "suspect_hosts", hosts));
+	print_missing_ranks(out, &diagnosis->missing_ranks);
+	print_fields(out, json_pack("{s:o, s:o, s:o, s:o, s:o}", "missing_hosts", missing_hosts,
+				    "deadlocks", deadlocks, "reason",
+				    json_text_or_null(diagnosis->reason), "evidence", evidence,
+				    "gaps", gaps));
+	fputc('}', out);
 }
 
 void render_dump_json(FILE *out, const struct findings *findings)
@@ -208,7 +212,7 @@ void render_dump_json(FILE *out, const struct findings *findings)
 	struct document document = { out, snapshot };
 
 	fputs("{\"schema\": 1,\n \"diagnosis\": ", out);
-	json_print(out, json_of_diagnosis(snapshot, &findings->diagnosis));
+	print_diagnosis(out, snapshot, &findings->diagnosis);
 	fputs(",\n \"groups\": [", out);
 	vec_foreach(group, &snapshot->groups) {
 		fputs(group == snapshot->groups.items ? "\n  " : ",\n  ", out);

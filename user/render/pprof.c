@@ -171,12 +171,9 @@ static void put_header(struct pprof *pprof, const struct catalog *catalog,
 	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, time = PPROF__VALUE_TYPE__INIT;
 	Pprof__ValueType *types[] = { &count, &time };
 	Pprof__Profile header = PPROF__PROFILE__INIT;
-	uint64_t start_ns = UINT64_MAX, end_ns = 0, total_count = 0, total_ns = 0;
+	struct time_span span = catalog_time_span(catalog);
+	uint64_t total_count = 0, total_ns = 0;
 
-	vec_foreach(source, &catalog->sources) {
-		start_ns = MIN(start_ns, (*source)->start_ns ?: UINT64_MAX);
-		end_ns = MAX(end_ns, (*source)->end_ns);
-	}
 	vec_foreach(entry, weights) {
 		total_count += entry->count;
 		total_ns += entry->time_ns;
@@ -191,10 +188,8 @@ static void put_header(struct pprof *pprof, const struct catalog *catalog,
 	header.n_sample_type = pprof->timed ? 2 : 1;
 	header.period_type = pprof->timed ? &time : &count;
 	header.period = offcpu || !total_ns ? 1 : (int64_t)(total_ns / MAX(total_count, 1));
-	if (start_ns <= end_ns) {
-		header.time_nanos = (int64_t)start_ns;
-		header.duration_nanos = (int64_t)(end_ns - start_ns);
-	}
+	header.time_nanos = (int64_t)span.start_ns;
+	header.duration_nanos = (int64_t)(span.end_ns - span.start_ns);
 	put_part(pprof, &header);
 }
 

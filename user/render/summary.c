@@ -73,20 +73,13 @@ static const struct table *rows_of(const struct tables *tables, const char *name
 	return table && table->rows.len ? table : NULL;
 }
 
-static const char *text_at(const struct table *table, const struct row *row, const char *column)
-{
-	struct cell cell = table_get(table, row, column);
-
-	return cell.type == CELL_TEXT ? cell.text : "";
-}
-
 static double sum_of(const struct tables *tables, const char *name, const char *column)
 {
 	const struct table *table = rows_of(tables, name);
 	double sum = 0;
 
 	for (size_t i = 0; table && i < table->rows.len; i++)
-		sum += cell_number(table_get(table, table->rows.items[i], column));
+		sum += table_number(table, table->rows.items[i], column);
 	return sum;
 }
 
@@ -95,8 +88,8 @@ static const char *fact(const struct tables *tables, const char *name)
 	const struct table *facts = rows_of(tables, "facts");
 
 	for (size_t i = 0; facts && i < facts->rows.len; i++)
-		if (streq(text_at(facts, facts->rows.items[i], "fact"), name))
-			return text_at(facts, facts->rows.items[i], "value");
+		if (streq(table_text(facts, facts->rows.items[i], "fact"), name))
+			return table_text(facts, facts->rows.items[i], "value");
 	return "?";
 }
 
@@ -116,17 +109,17 @@ static void print_title(FILE *out, const char *title)
 static void print_last_cell(FILE *out, const struct table *table, const struct row *row,
 			    const char *text, size_t room)
 {
-	const char *file = path_basename(text_at(table, row, "file"));
-	const char *module = path_basename(text_at(table, row, "module"));
+	const char *file = path_basename(table_text(table, row, "file"));
+	const char *module = path_basename(table_text(table, row, "module"));
 	AUTO_BUFFER struct buffer place = {};
 
-	if (!*file && *text_at(table, row, "call") && !streq(text, text_at(table, row, "call")))
-		buffer_printf(&place, " > %s", text_at(table, row, "call"));
+	if (!*file && *table_text(table, row, "call") &&
+	    !streq(text, table_text(table, row, "call")))
+		buffer_printf(&place, " > %s", table_text(table, row, "call"));
 	if (*file)
-		buffer_printf(&place, "  %s:%.0f", file,
-			      cell_number(table_get(table, row, "line")));
-	else if (*text_at(table, row, "launched_from"))
-		buffer_printf(&place, "  from %s", text_at(table, row, "launched_from"));
+		buffer_printf(&place, "  %s:%.0f", file, table_number(table, row, "line"));
+	else if (*table_text(table, row, "launched_from"))
+		buffer_printf(&place, "  from %s", table_text(table, row, "launched_from"));
 	else if (*module && !starts_with(text, module))
 		buffer_printf(&place, "  %s", module);
 
@@ -145,7 +138,7 @@ static int column_width(const struct section *section, const struct table *table
 	bool has_value = false;
 
 	for (size_t i = 0; i < MIN(table->rows.len, section->max_rows); i++) {
-		width = MAX(width, strlen(text_at(table, table->rows.items[i], column)));
+		width = MAX(width, strlen(table_text(table, table->rows.items[i], column)));
 		has_value |= table_get(table, table->rows.items[i], column).type != CELL_NULL;
 	}
 	return has_value ? (int)width + 2 : 0;
@@ -183,8 +176,7 @@ static void print_section(FILE *out, const struct section *section, const struct
 	const struct table *table = rows_of(tables, section->table);
 
 	for (size_t i = 0; table && i < MIN(table->rows.len, section->max_rows); i++) {
-		if (cell_number(table_get(table, table->rows.items[i], weight)) <=
-		    section->negligible)
+		if (table_number(table, table->rows.items[i], weight) <= section->negligible)
 			break;
 		if (!i) {
 			print_title(out, section->title);
@@ -212,9 +204,8 @@ static void print_heading(FILE *out, const struct tables *tables)
 	double longest_s = 0;
 
 	for (size_t i = 0; runs && i < runs->rows.len; i++) {
-		intern_string(&hosts, text_at(runs, runs->rows.items[i], "host"));
-		longest_s = MAX(longest_s,
-				cell_number(table_get(runs, runs->rows.items[i], "duration_s")));
+		intern_string(&hosts, table_text(runs, runs->rows.items[i], "host"));
+		longest_s = MAX(longest_s, table_number(runs, runs->rows.items[i], "duration_s"));
 	}
 
 	AUTO_FREE char *where = hosts.entries.len == 1 ? xstrdup(hosts.entries.items[0].data) :
@@ -230,18 +221,21 @@ static void print_heading(FILE *out, const struct tables *tables)
 
 static void print_health(FILE *out, const struct tables *tables)
 {
+	const struct table *health = rows_of(tables, "health");
 	double samples = sum_of(tables, "health", "samples");
 	double lost = sum_of(tables, "health", "lost_events");
 
 	fputc('\n', out);
 	if (samples > 0)
 		fprintf(out, "Stacks: %s samples, %.1f%% complete, %.1f%% with a guessed frame\n",
-			format_count((uint64_t)samples).text,
+			format_count(whole_number(samples)).text,
 			100 - 100 * sum_of(tables, "health", "incomplete_stacks") / samples,
 			100 * sum_of(tables, "health", "guessed_stacks") / samples);
+	if (!health || table_get(health, health->rows.items[0], "self_cpu_s").type == CELL_NULL)
+		return;
 	fprintf(out, "Cost: %.3f s of CPU in xsys and %.3f s in its BPF programs; %s events lost\n",
 		sum_of(tables, "health", "self_cpu_s"), sum_of(tables, "health", "bpf_cpu_s"),
-		lost > 0 ? format_count((uint64_t)lost).text : "no");
+		lost > 0 ? format_count(whole_number(lost)).text : "no");
 }
 
 static void print_notes(FILE *out, const struct tables *tables)
@@ -253,8 +247,8 @@ static void print_notes(FILE *out, const struct tables *tables)
 	for (size_t i = 0; warnings && i < MIN(warnings->rows.len, 5); i++) {
 		buffer_clear(&line);
 		buffer_printf(&line, "Warning: %s: %s",
-			      text_at(warnings, warnings->rows.items[i], "source"),
-			      text_at(warnings, warnings->rows.items[i], "warning"));
+			      table_text(warnings, warnings->rows.items[i], "source"),
+			      table_text(warnings, warnings->rows.items[i], "warning"));
 		text_print(out, line.data, 0);
 		fputc('\n', out);
 	}
@@ -263,7 +257,7 @@ static void print_notes(FILE *out, const struct tables *tables)
 	buffer_clear(&line);
 	vec_foreach(row, &unavailable->rows)
 		buffer_printf(&line, "%s%s", line.len ? ", " : "Unavailable: ",
-			      text_at(unavailable, *row, "source"));
+			      table_text(unavailable, *row, "source"));
 	text_print(out, buffer_text(&line), 0);
 	fprintf(out, " (why: stats --table=unavailable)\n");
 }

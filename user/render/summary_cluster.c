@@ -10,13 +10,6 @@
 
 #define MAX_HOSTS_NAMED 4
 
-static const char *text_at(const struct table *table, const struct row *row, const char *column)
-{
-	struct cell cell = table_get(table, row, column);
-
-	return cell.type == CELL_TEXT ? cell.text : "";
-}
-
 static void print_line(FILE *out, struct buffer *line, size_t hosts)
 {
 	if (hosts > MAX_HOSTS_NAMED)
@@ -34,10 +27,11 @@ void summarize_missing_hosts(FILE *out, const struct tables *tables)
 	for (size_t i = 0; table && i < table->rows.len; i++) {
 		const struct row *row = table->rows.items[i];
 
-		if (streq(text_at(table, row, "source"), NOTE_HOST) && hosts++ < MAX_HOSTS_NAMED)
+		if (streq(table_text(table, row, "source"), NOTE_HOST) && hosts++ < MAX_HOSTS_NAMED)
 			buffer_printf(&line, "%s%s (%s)",
 				      line.len ? ", " : "Missing or cut short: ",
-				      text_at(table, row, "host"), text_at(table, row, "reason"));
+				      table_text(table, row, "host"),
+				      table_text(table, row, "reason"));
 	}
 	print_line(out, &line, hosts);
 }
@@ -52,21 +46,21 @@ void summarize_clocks(FILE *out, const struct tables *tables)
 	if (!table || table->rows.len < 2)
 		return;
 	vec_foreach(row, &table->rows) {
-		double offset_ns = cell_number(table_get(table, *row, "offset_ns"));
+		double offset_ns = table_number(table, *row, "offset_ns");
 
-		known += !!*text_at(table, *row, "reference");
-		uncertainty_ns =
-			MAX(uncertainty_ns, cell_number(table_get(table, *row, "uncertainty_ns")));
-		if (streq(text_at(table, *row, "corrected"), "yes") && shifted++ < MAX_HOSTS_NAMED)
+		known += !!*table_text(table, *row, "reference");
+		uncertainty_ns = MAX(uncertainty_ns, table_number(table, *row, "uncertainty_ns"));
+		if (streq(table_text(table, *row, "corrected"), "yes") &&
+		    shifted++ < MAX_HOSTS_NAMED)
 			buffer_printf(&shifts, "%s%s %s %s", shifts.len ? ", " : "  corrected: ",
-				      text_at(table, *row, "host"),
-				      format_duration((uint64_t)fabs(offset_ns)).text,
+				      table_text(table, *row, "host"),
+				      format_duration(whole_number(fabs(offset_ns))).text,
 				      offset_ns < 0 ? "behind" : "ahead");
 	}
 	fputs("Clocks: ", out);
 	if (known)
 		fprintf(out, "%zu good to %s", known,
-			format_duration((uint64_t)uncertainty_ns).text);
+			format_duration(whole_number(uncertainty_ns)).text);
 	if (known < table->rows.len)
 		fprintf(out, "%s%zu with an unknown offset", known ? ", " : "",
 			table->rows.len - known);

@@ -2,6 +2,7 @@
 #include "render/xpu_timer.h"
 
 #include "analysis/frame_label.h"
+#include "analysis/phrases.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/output.h"
@@ -81,7 +82,7 @@ static void add_thread(struct arena *arena, Xpu__Stacktrace *out,
 	native->n_frames = list_frames(arena, thread->look->stack, FRAME_NATIVE, &native->frames);
 	out->stacktrace[out->n_stacktrace++] = native;
 	python->pid = out->pid;
-	python->thread_name = (char *)(*thread->python_name ? thread->python_name : thread->name);
+	python->thread_name = (char *)thread_display_name(thread);
 	python->active = thread->look->state == 'R';
 	python->owns_gil = !!(thread->look->flags & THREAD_HOLDS_GIL);
 	python->n_frames = list_frames(arena, thread->look->stack, FRAME_PYTHON, &python->frames);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Calls are timed on the host, so each is marked as a host trace. */
+#include <zlib.h>
+
+#include "analysis/call_site.h"
 #include "base/clock.h"
 #include "render/xpu_timer.h"
 #include "xpu_timer.pb-c.h"
@@ -38,10 +41,9 @@ const char *xpu_timer_direction(const char *direction)
 
 static struct event_arg arg_of(const struct event *event, const char *name)
 {
-	for (size_t i = 0; i < event->nr_args; i++)
-		if (streq(event->args[i].name, name))
-			return event->args[i];
-	return (struct event_arg){};
+	const struct event_arg *arg = event_find_arg(event, name);
+
+	return arg ? *arg : (struct event_arg){};
 }
 
 static const char *matmul_api(const struct event *event)
@@ -119,7 +121,8 @@ static void append_kernel(struct timeline *timeline, const struct event *event,
 		matmul.api = (char *)matmul_api(event);
 		trace.mm_debug = &matmul;
 	} else if (trace.kernel_type == XPU_TIMER_COLLECTIVE) {
-		collective.comm_hash = hash_bytes(communicator, strlen(communicator));
+		/* It must be the same on every host, which hash_bytes() is not. */
+		collective.comm_hash = crc32(0, (const Bytef *)communicator, strlen(communicator));
 		collective.seq = arg_of(event, "sequence").number;
 		trace.nccl_debug = &collective;
 	} else {

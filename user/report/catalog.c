@@ -38,6 +38,20 @@ void catalog_free(struct catalog *catalog)
 	vec_free(&catalog->series);
 }
 
+struct time_span catalog_time_span(const struct catalog *catalog)
+{
+	struct time_span span = { UINT64_MAX, 0 };
+
+	vec_foreach(source, &catalog->sources) {
+		if (!(*source)->end_ns)
+			continue;
+		span.start_ns = MIN(span.start_ns, (*source)->start_ns);
+		span.end_ns = MAX(span.end_ns, (*source)->end_ns);
+	}
+	span.start_ns = MIN(span.start_ns, span.end_ns);
+	return span;
+}
+
 const char *catalog_string(struct catalog *catalog, const void *bytes, size_t size)
 {
 	AUTO_FREE char *text = xmemdup(bytes, size);
@@ -86,6 +100,9 @@ const struct stack *catalog_stack(struct catalog *catalog, const struct stack *c
 	struct stack fresh = {
 		.caller = caller,
 		.frame = frame,
+		.cut = frame->kind == FRAME_CUT ? frame :
+		       caller			? caller->cut :
+						  NULL,
 		.depth = caller ? caller->depth + 1 : 1,
 		.complete = frame->kind != FRAME_CUT && (!caller || caller->complete),
 		.guessed = (frame->flags & FRAME_GUESSED) || (caller && caller->guessed),

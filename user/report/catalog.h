@@ -18,7 +18,13 @@ struct catalog {
 	VEC(struct series *) series;
 };
 
+struct time_span {
+	uint64_t start_ns, end_ns;
+};
+
 void catalog_free(struct catalog *catalog);
+/* What the sources cover together, of the part that has been read; zeroed if that is nothing. */
+struct time_span catalog_time_span(const struct catalog *catalog);
 
 /* Each returns the catalog's copy; what the argument points to must be the catalog's already. */
 const char *catalog_string(struct catalog *catalog, const void *bytes, size_t size);

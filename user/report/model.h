@@ -80,6 +80,7 @@ struct frame {
 struct stack {
 	const struct stack *caller;
 	const struct frame *frame;
+	const struct frame *cut; /* its outermost frame, unless it is complete */
 	uint32_t index;
 	uint16_t depth;
 	bool complete; /* it reaches the thread's first frame */
@@ -179,8 +180,7 @@ struct call_total {
 	const struct process *process;
 	const char *api, *function;
 	const char *kind; /* such as "launch", "copy", "matmul", "collective" or "range" */
-	/* Not "": this repeats the part that went to one kernel, direction, communicator or range.
-	 */
+	/* Unless "", this repeats the part for one kernel, direction, communicator or range. */
 	const char *subject;
 	uint32_t flags;
 	uint64_t calls, errors, bytes, flop, host_ns;

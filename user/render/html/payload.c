@@ -10,24 +10,6 @@
 
 #define MAX_TABLE_ROWS 2000
 
-struct time_span {
-	uint64_t start_ns, end_ns;
-};
-
-static struct time_span span_of(const struct catalog *catalog)
-{
-	struct time_span span = { UINT64_MAX, 0 };
-
-	vec_foreach(source, &catalog->sources) {
-		if (!(*source)->end_ns)
-			continue;
-		span.start_ns = MIN(span.start_ns, (*source)->start_ns);
-		span.end_ns = MAX(span.end_ns, (*source)->end_ns);
-	}
-	span.start_ns = MIN(span.start_ns, span.end_ns);
-	return span;
-}
-
 static json_t *describe_table(const struct table *table)
 {
 	json_t *columns = json_array(), *rows = json_array();
@@ -223,7 +205,7 @@ int page_payload_build(struct report *report, struct buffer *out)
 	if (err)
 		return err;
 
-	struct time_span span = span_of(report_catalog(report));
+	struct time_span span = catalog_time_span(report_catalog(report));
 	json_auto_t *head = describe(&content, &tables, span);
 
 	json_object_set_new(head, "diagnosis", dump_head);

@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: MIT
+"""Reports made byte by byte: small ones that ask for huge work, and corners of the tables."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from crafted import (ATTACHMENT, FILE_HEADER, PROCESS_DUMP, SAMPLE, THREAD, THREAD_DUMP, WAIT,
+                     Run, chunk_header, save)
+from harness import ROOT, XSYS, only_error, run, stats, xsys
+
+# Each case needs a small part of these, and without its guard many times as much.
+CONFINED = ["prlimit", f"--data={400 << 20}", "--cpu=30"]
+
+
+def confined_stats(report):
+    result = xsys("stats", "--format=json", report, prefix=CONFINED)
+    return json.loads(result.stdout)["tables"], result.stderr
+
+
+def sampled(**identity):
+    report = Run(**identity)
+    report.add(SAMPLE, 0, report.define(THREAD, report.process(7), 7, "job"), 0, 1000)
+    return report
+
+
+def test_millions_of_lost_definitions_cost_nothing():
+    runs = [sampled(sequence=n, defined=(4_000_000,) * 6) for n in range(5000)]
+    tables, log = confined_stats(save(*runs))
+    assert [(row["tid"], row["samples"]) for row in tables["threads"]] == [(7, 5000)] and not log
+
+
+def test_false_chunk_headers_are_not_all_checked():
+    claims = chunk_header(0, 16 << 20, 0) * 100_000 + bytes(16 << 20)
+    Path("false").write_bytes(FILE_HEADER + claims + sampled().chunk())
+    tables, log = confined_stats("false")
+    assert tables["health"][0]["samples"] == 1 and "damaged" in log
+
+
+@pytest.mark.parametrize("records", [3_000_000, 8_000_000])
+def test_a_compression_bomb_is_cut_short(records):
+    bombs = [Run(sequence=n) for n in range(1, 9)]
+    for bomb in bombs:
+        bomb.add(THREAD_DUMP, times=records)
+    result = xsys("export", "--format=text", save(sampled(), *bombs), prefix=CONFINED)
+    assert "expands more than 1,024 times" in result.stderr
+    assert "expands" in only_error(xsys("stats", save(*bombs), status=1))
+
+
+def test_a_huge_name_is_cut_and_an_attachment_is_not():
+    report, huge = Run(), "é" * (1 << 20)
+    process = report.process(7, "x" + huge)
+    for instance in range(300):
+        report.reading("cells", "count", 1, process=process, label="n", instance=str(instance))
+    report.add(ATTACHMENT, 0, "table/notes", f"note\n{huge}")
+    tables, _ = confined_stats(save(report))
+    assert {row["name"] for row in tables["cells"]} == {"x" + "é" * 8191}
+    assert tables["notes"][0]["note"] == huge
+
+
+def test_tables_and_columns_are_limited():
+    report = Run()
+    for n in range(10_000):
+        report.reading("wide", f"m{n}", 1, label="n", instance=str(n))
+        report.reading(f"t{n}", "count", 1)
+    tables, log = confined_stats(save(report))
+    assert len(tables["wide"][0]) <= 256 and len(tables) < 300 and "left out" in log
+
+
+def test_a_table_name_is_never_a_path():
+    report = Run()
+    report.reading("../../escaped", "count", 1)
+    report.reading("kept", "count", 1)
+    tables, log = confined_stats(save(report))
+    assert "kept" in tables and "../../escaped" not in tables and "left out" in log
+
+
+def test_an_imported_table_that_is_repeated_counts_once():
+    report = Run()
+    report.add(ATTACHMENT, 0, "table/hbm", "n\n" + "1\n" * 5000, times=5000)
+    assert len(confined_stats(save(report))[0]["hbm"]) == 5000
+
+
+def test_millions_of_missing_ranks_are_listed_in_little_memory():
+    report, world_size = Run(), 12_000_000
+    report.add(PROCESS_DUMP, 0, report.process(7, rank=1, world_size=world_size), 0, ord("S"))
+    text = subprocess.check_output([*CONFINED, XSYS, "export", "--format=json", save(report)])
+    listed = text.partition(b'"missing_ranks": [')[2].partition(b"]")[0]
+    assert listed.startswith(b"0, 2, 3, ") and listed.endswith(b", %d" % (world_size - 1))
+    assert listed.count(b",") + 1 == world_size - 1
+
+
+def test_each_of_many_hosts_has_its_own_percentiles():
+    runs = [Run(f"node{n}", source=n + 1) for n in range(6000)]
+    for n, host in enumerate(runs):
+        host.reading("runqueue", "max_ns", 1 << 30, kind=2)
+        for power in range(12, 20):
+            host.reading("runqueue_histogram", "waits", 100 * (power == 12 + n % 8),
+                         label="below_ns", instance=str(1 << power))
+    rows = confined_stats(save(*runs))[0]["runqueue"]
+    # All of a host's waits lie in one bucket, whose middle is their median.
+    assert {row["host"]: (row["waits"], row["p50_ns"]) for row in rows} == {
+        f"node{n}": (100, 3 << 10 + n % 8) for n in range(6000)}
+
+
+def test_the_largest_allocations_come_first_whatever_their_host():
+    runs = [Run(host, source=n + 1) for n, host in enumerate("abc")]
+    for host, size in zip(runs, (10, 30, 20)):
+        thread = host.define(THREAD, host.process(7), 7, "job")
+        host.event(thread, "cuda", "cudaMalloc", allocated=0x1000, bytes=size)
+    assert [row["host"] for row in stats(save(*runs))["device_allocations"]] == ["b", "c", "a"]
+
+
+def test_ties_fall_the_same_way_every_time():
+    report = Run()
+    for n in range(20):
+        thread = report.define(THREAD, report.process(n + 1), n + 1, "job")
+        report.event(thread, "osrt", f"call{n}")
+        report.event(thread, "cuda", "cudaMalloc", allocated=0x1000, bytes=1)
+        report.add(WAIT, 0, thread, 0, 1000, 0, 0, f"waker{n}")
+    assert stats(save(report)) == stats(save(report))
+
+
+def test_a_communicator_has_one_hash_in_every_export():
+    report = Run()
+    thread = report.define(THREAD, report.process(7, rank=0, world_size=1), 7, "job")
+    report.event(thread, "nccl", "ncclAllReduce", communicator="world", sequence=1)
+    for directory in "ab":
+        xsys("export", "--format=xpu-timer", "-o", directory, save(report))
+    with open("a/00000-00001.timeline", "rb") as timeline:
+        assert "comm_hash" in run("protoc", f"-I{ROOT}/proto", "--decode=xpu.KernelTraces",
+                                  "xpu_timer.proto", stdin=timeline).stdout
+    assert len({path.read_bytes() for path in Path().glob("*/*.timeline")}) == 1
+
+
+def test_a_stale_copy_does_not_bring_back_an_old_name():
+    early, late = Run(), Run(sequence=1)
+    early.reading("process", "cpu_s", 1, process=early.process(7, "sh"))
+    late.reading("process", "cpu_s", 1, process=late.process(7, "python", rank=3))
+    (row,) = stats(save(early, late, early))["process"]
+    assert (row["name"], row["rank"], row["cpu_s"]) == ("python", 3, 2)
+
+
+def test_a_cost_that_was_not_measured_is_not_called_zero():
+    report = sampled()
+    assert "Cost" not in xsys("export", "--format=text", save(report)).stdout

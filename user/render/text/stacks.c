@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: MIT
+#include "render/text/stacks.h"
+
+#include "analysis/frame_label.h"
+#include "analysis/phrases.h"
+#include "base/units.h"
+
+#define MAX_NAMES 3
+
+/* A job is drawn at the first of these that fits the screen. */
+static const struct detail {
+	size_t lines_per_chain, branches, depth;
+} details[] = {
+	{ SIZE_MAX, SIZE_MAX, SIZE_MAX },
+	{ 6, 8, 8 },
+	{ 4, 4, 3 },
+	{ 3, 3, 2 },
+	{ 2, 3, 1 },
+	{ 2, 2, 1 },
+};
+
+struct page {
+	struct lines *lines;
+	const struct snapshot *snapshot;
+	const struct diagnosis *diagnosis;
+	const struct thread_tree *tree;
+	bool full;
+	const struct detail *detail;
+	size_t max_lines; /* where a trial gives up */
+};
+
+typedef VEC(const struct frame *) frame_list;
+
+static bool is_users(const struct page *page, const struct frame *frame)
+{
+	return is_user_code(traits_of_frame(&page->snapshot->traits, frame)->role.origin);
+}
+
+static void put_frame(struct page *page, const struct frame *frame)
+{
+	const char *package = strstr(frame->file, "-packages/");
+
+	if (frame->kind == FRAME_CUT) {
+		lines_put(page->lines, "[truncated: %s]", frame->file);
+		return;
+	}
+	(page->full ? frame_append_function : phrase_function)(&page->lines->line, frame);
+	if (*frame->file)
+		lines_put(page->lines, "  %s:%u",
+			  package && !page->full ? strchr(package, '/') + 1 : frame->file,
+			  frame->line);
+	else if (*frame->function && *frame->module)
+		lines_put(page->lines, "  [%s]", path_basename(frame->module));
+	lines_put(page->lines, "%s%s", frame->flags & FRAME_INLINED ? " (inlined)" : "",
+		  frame->flags & FRAME_GUESSED ? " (guessed)" : "");
+}
+
+/* "a > b > c", or in too little room "a > ... > c": the innermost calls say most. */
+static void put_run(struct page *page, const struct frame *const *frames, size_t count)
+{
+	size_t room = MAX(page->lines->width, page->lines->indent.len + MIN_ROOM) -
+		      page->lines->indent.len;
+	AUTO_BUFFER struct buffer name = {};
+	size_t from = count;
+
+	phrase_function(&page->lines->line, frames[0]);
+	for (size_t used = page->lines->line.len + strlen(" > ..."); from > 1; from--) {
+		buffer_clear(&name);
+		phrase_function(&name, frames[from - 1]);
+		used += name.len + strlen(" > ");
+		if (used > room && from < count)
+			break;
+	}
+	lines_put(page->lines, "%s", from > 1 ? " > ..." : "");
+	for (; from < count; from++) {
+		lines_put(page->lines, " > ");
+		phrase_function(&page->lines->line, frames[from]);
+	}
+}
+
+/* How many frames from @at share a line: a job's library calls do, and so does recursion. */
+static size_t run_length(const struct page *page, const frame_list *frames, size_t at)
+{
+	const struct frame *first = frames->items[at];
+	bool joins = page->snapshot->processes.len > 1 && first->kind != FRAME_CUT &&
+		     !is_users(page, first);
+	size_t end = at + 1;
+
+	while (!page->full && end < frames->len &&
+	       (joins ? !is_users(page, frames->items[end]) : frames->items[end] == first))
+		end++;
+	return end - at;
+}
+
+/* @frames run outermost first. */
+static void print_frames(struct page *page, const frame_list *frames)
+{
+	size_t lines = 0, limit = page->detail->lines_per_chain;
+
+	for (size_t at = 0; at < frames->len; at += run_length(page, frames, at))
+		lines++;
+	for (size_t at = 0, count; at < frames->len; at += count, lines--) {
+		const struct frame *frame = frames->items[at];
+
+		count = run_length(page, frames, at);
+		if (lines > limit)
+			continue;
+		lines_put(page->lines, "%s", at && lines == limit ? "... > " : "");
+		if (frames->items[at + count - 1] != frame) {
+			put_run(page, frames->items + at, count);
+		} else {
+			put_frame(page, frame);
+			if (count > 1)
+				lines_put(page->lines, " (%zu times)", count);
+		}
+		lines_end(page->lines, is_users(page, frame) ? NULL : DIM);
+		limit = lines == limit ? SIZE_MAX : limit;
+	}
+}
+
+void stacks_put_names(struct lines *lines, const thread_list *threads)
+{
+	struct intern stems = {};
+
+	vec_foreach(thread, threads) {
+		const char *name = thread_display_name(*thread);
+		size_t known = stems.entries.len;
+
+		if (intern_add(&stems, name, strcspn(name, "0123456789")) != known)
+			continue;
+		lines_put(lines, "%s%s", known ? ", " : "", known < MAX_NAMES ? name : "...");
+		if (known == MAX_NAMES)
+			break;
+	}
+	intern_free(&stems);
+}
+
+static void put_state(struct page *page, const thread_list *threads)
+{
+	const struct dumped_thread *first = threads->items[0];
+	uint64_t shortest_ns = UINT64_MAX, longest_ns = 0;
+	bool same_object = true;
+
+	vec_foreach(thread, threads) {
+		const struct look *look = (*thread)->look;
+
+		shortest_ns = MIN(shortest_ns, look_blocked_ns(look));
+		longest_ns = MAX(longest_ns, look_blocked_ns(look));
+		same_object &= look->object == first->look->object &&
+			       look->owner_tid == first->look->owner_tid;
+	}
+	phrase_state(&page->lines->line, page->snapshot, first->look, same_object);
+	phrase_time(&page->lines->line, shortest_ns, longest_ns);
+	if (first->look->flags & THREAD_HOLDS_GIL)
+		lines_put(page->lines, ", holds the GIL");
+	if (first->motion)
+		lines_put(page->lines, ", %s", motion_names[first->motion]);
+	if (first->look->flags & THREAD_MOVED)
+		lines_put(page->lines, ", ran while it was read");
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static void print_thread_block(struct page *page, uint32_t leaf)
+{
+	const thread_list *threads = &page->tree->threads.items[leaf];
+	const struct call_node *nodes = page->tree->calls.nodes.items;
+	frame_list frames = {};
+	id_ranges tids = {};
+
+	vec_foreach(thread, threads)
+		ranges_add(&tids, (*thread)->tid);
+	lines_end(page->lines, NULL);
+	if (threads->len > 1)
+		lines_put(page->lines, "%s threads, ", format_count(threads->len).text);
+	else
+		lines_put(page->lines, "Thread ");
+	ranges_format(&page->lines->line, &tids, page->full ? 0 : MAX_NAMES);
+	lines_put(page->lines, " (");
+	stacks_put_names(page->lines, threads);
+	lines_put(page->lines, "): ");
+	put_state(page, threads);
+	lines_end(page->lines, BOLD);
+
+	size_t depth = 0;
+
+	for (uint32_t at = nodes[leaf].parent; nodes[at].frame; at = nodes[at].parent)
+		depth++;
+	for (uint32_t at = nodes[leaf].parent; depth; at = nodes[at].parent)
+		*vec_slot(&frames, --depth) = nodes[at].frame;
+	lines_indent(page->lines, 0, "    ");
+	print_frames(page, &frames);
+	lines_indent(page->lines, 0, "");
+	vec_free(&frames);
+	vec_free(&tids);
+}
+
+static void print_threads(struct page *page)
+{
+	for (uint32_t node = 0; node < page->tree->calls.nodes.len; node++)
+		if (page->tree->threads.items[node].len)
+			print_thread_block(page, node);
+}
+
+/* A child of a node, with what decides its place among the others. */
+struct branch {
+	uint32_t node;
+	size_t members, suspects;
+};
+typedef VEC(struct branch) branch_list;
+
+static int compare_branches(const void *left, const void *right)
+{
+	const struct branch *a = left, *b = right;
+
+	return COMPARE(!a->suspects, !b->suspects)     ?:
+		       COMPARE(b->members, a->members) ?:
+							 COMPARE(a->node, b->node);
+}
+
+static void list_branches(const struct page *page, uint32_t node, branch_list *out)
+{
+	call_tree_foreach_child(child, &page->tree->calls, node) {
+		struct branch branch = { child };
+
+		members_foreach(index, &page->tree->calls.nodes.items[child].members) {
+			branch.members++;
+			branch.suspects += page->diagnosis->standings[index].is_suspect;
+		}
+		vec_push(out, branch);
+	}
+	vec_sort(out, compare_branches);
+}
+
+static void print_leaf(struct page *page, uint32_t node)
+{
+	const thread_list *threads = &page->tree->threads.items[node];
+	const struct dumped_thread *first = threads->items[0];
+
+	lines_put(page->lines, "= ");
+	if (first != first->process->threads[0] || threads->len == 1) {
+		if (threads->len == 1)
+			lines_put(page->lines, "thread %u (", first->tid);
+		else
+			lines_put(page->lines, "%s threads (", format_count(threads->len).text);
+		stacks_put_names(page->lines, threads);
+		lines_put(page->lines, "): ");
+	}
+	put_state(page, threads);
+	lines_end(page->lines, NULL);
+}
+
+static void print_omitted(struct page *page, const struct branch *branches, size_t count)
+{
+	VEC(uint32_t) indexes = {};
+	id_ranges members = {};
+
+	for (size_t i = 0; i < count; i++)
+		members_foreach(index, &page->tree->calls.nodes.items[branches[i].node].members)
+			vec_push(&indexes, index);
+	vec_sort(&indexes, compare_ids);
+	vec_foreach(index, &indexes)
+		ranges_add(&members, *index);
+	lines_put(page->lines, "`- ");
+	phrase_set(&page->lines->line, page->snapshot, &members);
+	lines_put(page->lines, " on %s %s not shown", format_count(count).text,
+		  plural(count, "branch", "branches"));
+	lines_end(page->lines, DIM);
+	vec_free(&indexes);
+	vec_free(&members);
+}
+
+static void print_subtree(struct page *page, uint32_t node, size_t depth, bool marked);
+
+static void print_branches(struct page *page, uint32_t node, size_t depth, bool marked)
+{
+	size_t indent = page->lines->indent.len, shown = 0;
+	branch_list branches = {};
+
+	list_branches(page, node, &branches);
+	for (; shown < MIN(branches.len, page->detail->branches); shown++) {
+		const struct branch *branch = &branches.items[shown];
+		bool last = shown + 1 == branches.len, guilty = branch->suspects == branch->members;
+
+		if (page->lines->count > page->max_lines ||
+		    (depth >= page->detail->depth && (marked || !branch->suspects)))
+			break;
+		lines_put(page->lines, "%s", last ? "`- " : "+- ");
+		phrase_set(&page->lines->line, page->snapshot,
+			   &page->tree->calls.nodes.items[branch->node].members);
+		lines_put(page->lines, "%s", guilty && !marked ? "  <-- SUSPECT" : "");
+		lines_end(page->lines, guilty && !marked ? RED : BOLD);
+		lines_indent(page->lines, indent, last ? "   " : "|  ");
+		print_subtree(page, branch->node, depth + 1, marked || guilty);
+		lines_indent(page->lines, indent, "");
+	}
+	if (shown < branches.len)
+		print_omitted(page, branches.items + shown, branches.len - shown);
+	vec_free(&branches);
+}
+
+static void print_subtree(struct page *page, uint32_t node, size_t depth, bool marked)
+{
+	const struct call_node *nodes = page->tree->calls.nodes.items;
+	frame_list chain = {};
+
+	for (;; node = nodes[node].first_child) {
+		if (nodes[node].frame)
+			vec_push(&chain, nodes[node].frame);
+		if (!nodes[node].first_child || nodes[nodes[node].first_child].next_sibling)
+			break;
+	}
+	print_frames(page, &chain);
+	vec_free(&chain);
+	if (nodes[node].first_child)
+		print_branches(page, node, depth, marked);
+	else
+		print_leaf(page, node);
+}
+
+static void print_sections(struct page *page)
+{
+	static const char *const titles[NR_SECTIONS] = { "Main threads", "Other threads",
+							 "Other processes" };
+
+	for (int section = 0; section < NR_SECTIONS; section++) {
+		const struct call_node *node =
+			&page->tree->calls.nodes.items[page->tree->sections[section]];
+
+		if (!node->first_child)
+			continue;
+		lines_end(page->lines, NULL);
+		lines_put(page->lines, "%s ", titles[section]);
+		phrase_set(&page->lines->line, page->snapshot, &node->members);
+		lines_end(page->lines, BOLD);
+		lines_indent(page->lines, 0, "  ");
+		print_subtree(page, page->tree->sections[section], 0, false);
+		lines_indent(page->lines, 0, "");
+	}
+}
+
+static const struct detail *detail_that_fits(struct page trial, size_t room)
+{
+	AUTO(lines_free) struct lines counter = { .width = trial.lines->width };
+
+	trial.lines = &counter;
+	trial.max_lines = room;
+	for (; trial.detail < details + ARRAY_SIZE(details) - 1; trial.detail++) {
+		counter.count = 0;
+		print_sections(&trial);
+		if (counter.count <= room)
+			break;
+	}
+	return trial.detail;
+}
+
+void stacks_print(struct lines *lines, const struct findings *findings,
+		  const struct thread_tree *tree, bool full, size_t room)
+{
+	const struct snapshot *snapshot = &findings->snapshot;
+	struct page page = { lines, snapshot, &findings->diagnosis, tree, full, details, SIZE_MAX };
+
+	if (snapshot->nr_ranks > 1 && !full)
+		page.detail = detail_that_fits(page, room);
+	(snapshot->processes.len > 1 ? print_sections : print_threads)(&page);
+}

@@ -28,8 +28,8 @@ static const char *asset_text(const char *name)
 
 static void print_base64(FILE *out, const void *data, size_t size)
 {
-	static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz012345678"
-				     "9+/";
+	static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+				     "0123456789+/";
 	const uint8_t *bytes = data;
 
 	for (size_t at = 0; at < size; at += 3) {
@@ -78,8 +78,8 @@ static int write_html(FILE *out, struct report *report, const struct export_opti
 	const char *rest = asset_text("page.html");
 
 	if (compress2(packed, &size, (Bytef *)payload.data, payload.len, COMPRESSION_LEVEL) != Z_OK)
-		return log_fail(-ENOMEM, "no memory to compress the page; cut it with --from, "
-					 "--to");
+		return log_fail(-ENOMEM, "no memory to compress the page; "
+					 "cut it with --from, --to");
 	for (const char *slot; (slot = strstr(rest, "{{")); rest = strstr(slot, "}}") + 2) {
 		fwrite(rest, 1, slot - rest, out);
 		if (starts_with(slot, "{{style}}"))

@@ -143,7 +143,7 @@ static json_t *describe(const struct page_content *content, const struct tables 
 	return head;
 }
 
-/* Column by column, which compresses far better than row by row. */
+/* Column by column, which compresses far better than row by row. Frees @rows. */
 static void put_rows(struct buffer *out, struct page_rows *rows, uint64_t previous_ns)
 {
 	static const size_t id_columns[] = {
@@ -165,6 +165,7 @@ static void put_rows(struct buffer *out, struct page_rows *rows, uint64_t previo
 	for (size_t i = 0; i < ARRAY_SIZE(id_columns); i++)
 		vec_foreach(row, &rows->list)
 			buffer_put_varint(out, *(const uint32_t *)((char *)row + id_columns[i]));
+	page_rows_free(rows);
 }
 
 static void put_body(struct buffer *out, struct page_content *content, uint64_t start_ns)
@@ -178,10 +179,11 @@ static void put_body(struct buffer *out, struct page_content *content, uint64_t 
 		buffer_put_varint(out, list->size);
 		buffer_append(out, list->data, list->size);
 	}
+	put_rows(out, &content->samples, start_ns);
 	/* The page lists waits among the events. */
 	vec_foreach(wait, &content->waits.list)
 		vec_push(&content->events.list, *wait);
-	put_rows(out, &content->samples, start_ns);
+	page_rows_free(&content->waits);
 	put_rows(out, &content->events, start_ns);
 	put_rows(out, &content->points, start_ns);
 }

@@ -6,6 +6,8 @@
 #include "base/clock.h"
 
 #define MAX_ROWS ((size_t)1 << 20)
+/* Between two thinnings. More would save a little time, at the cost of memory. */
+#define SPARE_ROWS (MAX_ROWS / 4)
 #define FIRST_SLOT_NS (10 * NS_PER_MS)
 #define LAST_SLOT_NS (365 * 86400 * NS_PER_S)
 
@@ -134,7 +136,7 @@ bool page_rows_offer(struct page_rows *rows, const struct page_row *row)
 void page_rows_add_longest(struct page_rows *rows, const struct page_row *row)
 {
 	vec_push(&rows->list, *row);
-	if (rows->list.len >= 2 * MAX_ROWS)
+	if (rows->list.len >= MAX_ROWS + SPARE_ROWS)
 		keep_longest(rows);
 }
 

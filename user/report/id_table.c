@@ -32,7 +32,7 @@ static size_t end_of_runs(const struct id_table *table, size_t nr_runs)
 	return nr_runs < table->runs.len ? table->runs.items[nr_runs].at : table->known.len;
 }
 
-struct definition id_table_get(const struct id_table *table, uint64_t id)
+struct definition id_table_search(const struct id_table *table, uint64_t id)
 {
 	size_t nr_runs = id <= table->last_id ? runs_up_to(table, id) : 0;
 	size_t at = nr_runs ? position_in(&table->runs.items[nr_runs - 1], id) : SIZE_MAX;

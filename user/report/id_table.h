@@ -26,8 +26,16 @@ struct id_table {
 
 /* Gives it the next id, unless that is beyond the format's limit. */
 void id_table_add(struct id_table *table, struct definition definition);
-/* Zeroed if @id is 0 or lost. */
-struct definition id_table_get(const struct id_table *table, uint64_t id);
 /* Go on after @last_id, forgetting later ids or leaving a gap. */
 void id_table_resume(struct id_table *table, size_t last_id);
 void id_table_free(struct id_table *table);
+struct definition id_table_search(const struct id_table *table, uint64_t id);
+
+/* Zeroed if @id is 0 or lost. */
+static inline struct definition id_table_get(const struct id_table *table, uint64_t id)
+{
+	bool has_no_gap = table->known.len == table->last_id;
+
+	return has_no_gap && id - 1 < table->last_id ? table->known.items[id - 1] :
+						       id_table_search(table, id);
+}

@@ -119,6 +119,27 @@ static void describe_thread_dump(void *transcript, const struct thread_dump *dum
 	TEXTS(out, dump->syscall, dump->object, dump->python_name);
 }
 
+static void describe_calls(void *transcript, const struct call_total *total)
+{
+	struct buffer *out = describe_start(transcript, "calls", total->time_ns, NULL, NULL);
+
+	describe_process(out, total->process);
+	NUMBERS(out, total->interval_ns, total->flags, total->calls, total->errors, total->bytes,
+		total->flop, total->host_ns);
+	TEXTS(out, total->api, total->function, total->kind, total->subject);
+	for (size_t i = 0; i < total->nr_latencies; i++)
+		NUMBERS(out, total->latencies[i].from_ns, total->latencies[i].to_ns,
+			total->latencies[i].count);
+}
+
+static void describe_note(void *transcript, const struct note *note)
+{
+	struct buffer *out = &((struct transcript *)transcript)->records;
+
+	NUMBERS(out, note->kind);
+	TEXTS(out, note->subject, note->text);
+}
+
 static void describe_attachment(void *transcript, const struct attachment *attachment)
 {
 	struct buffer *out = &((struct transcript *)transcript)->records;
@@ -133,7 +154,9 @@ static void describe_point(void *context, const struct point *point)
 	struct transcript *transcript = context;
 	struct buffer *out = &transcript->points;
 
-	describe_process(out, point->series->process);
+	/* By its identity: the process may be renamed before a point that was moved. */
+	if (point->series->process)
+		NUMBERS(out, point->series->process->pid, point->series->process->birth);
 	NUMBERS(out, point->time_ns - transcript->origin_ns, point->interval_ns, point->value,
 		metric->kind, metric->decimals);
 	TEXTS(out, metric->table, metric->name, metric->label, point->series->instance, "\n");
@@ -265,6 +288,43 @@ static void write_dumps(struct author *author)
 	describe_thread_dump(&author->transcript, &part);
 }
 
+static void write_calls(struct author *author)
+{
+	struct latency latencies[MAX_LATENCIES];
+	struct call_total total = { any_time(author), any(author, 40),	any_process(author),
+				    any_text(author), any_text(author), any_text(author),
+				    any_text(author), any(author, 1),	any(author, 64),
+				    any(author, 64),  any(author, 64),	any(author, 64),
+				    any(author, 64),  latencies,	any(author, 8) };
+
+	total.nr_latencies = MIN(total.nr_latencies, MAX_LATENCIES);
+	for (size_t i = 0; i < total.nr_latencies; i++) {
+		uint64_t from_ns = any(author, 50);
+
+		latencies[i] =
+			(struct latency){ from_ns, from_ns + any(author, 50), any(author, 64) };
+	}
+	report_write_calls(author->writer, &total);
+	describe_calls(&author->transcript, &total);
+}
+
+/* A note that was written before would count once, so each has a subject of its own. */
+static void write_note(struct author *author)
+{
+	AUTO_FREE char *subject = xasprintf("%" PRIu64, author->seed);
+	struct note note = { NULL, seeded_below(&author->seed, NOTE_KINDS), subject,
+			     any_text(author) };
+
+	report_write_note(author->writer, note.kind, note.subject, note.text);
+	describe_note(&author->transcript, &note);
+}
+
+/* As by exec. The names are few, so a process often takes an earlier one again. */
+static void rename_process(struct author *author)
+{
+	((struct process *)any_process(author))->name = any_text(author);
+}
+
 static void write_attachment(struct author *author)
 {
 	struct attachment attachment = { NULL, any(author, 1) ? any_process(author) : NULL,
@@ -297,7 +357,8 @@ static void write_points(struct author *author)
 static void write_report(struct author *author, int fd, int steps, bool flushes)
 {
 	static void (*const writers[])(struct author *) = {
-		write_sample, write_wait, write_event, write_dumps, write_attachment, write_points,
+		write_sample, write_wait,  write_event, write_dumps,	write_attachment,
+		write_points, write_calls, write_note,	rename_process,
 	};
 
 	/* Pids repeat, as they do on a host that runs for long. */
@@ -348,12 +409,12 @@ static void assert_round_trip(uint64_t seed, int steps, bool flushes)
 	write_report(&author, fd, steps, flushes);
 	file_reread(fd, SIZE_MAX, &bytes);
 	visit_bytes(bytes.data, bytes.len,
-		    (struct report_visitor){ &read, .point = describe_point,
-					     .sample = describe_sample, .wait = describe_wait,
-					     .event = describe_event,
-					     .process_dump = describe_process_dump,
-					     .thread_dump = describe_thread_dump,
-					     .attachment = describe_attachment },
+		    (struct report_visitor){
+			    &read, .point = describe_point, .sample = describe_sample,
+			    .wait = describe_wait, .event = describe_event,
+			    .process_dump = describe_process_dump,
+			    .thread_dump = describe_thread_dump, .attachment = describe_attachment,
+			    .calls = describe_calls, .note = describe_note },
 		    &visit);
 	assert_string_equal(visit.log, "");
 	assert_same_text(&author.transcript.records, &read.records);

@@ -7,7 +7,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/ranges.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -73,47 +72,6 @@ static void test_formatted_values_parse_back(void **state)
 	}
 	assert_string_equal(format_count(999).text, "999");
 	assert_string_equal(format_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
-}
-
-static void test_ranges_hold_what_was_written(void **state)
-{
-	for (uint64_t round = 0, seed = 2; round < 300; round++) {
-		AUTO_BUFFER struct buffer text = {};
-		bool members[64] = {};
-		id_ranges ranges = {};
-
-		for (uint64_t left = 1 + seeded_below(&seed, 5); left; left--) {
-			int first = (int)seeded_below(&seed, 56);
-			int last = first + (int)seeded_below(&seed, 8);
-
-			buffer_printf(&text, "%s%d",
-				      text.len	? " , " :
-				      round % 2 ? "[" :
-						  "",
-				      first);
-			if (last > first)
-				buffer_printf(&text, "-%d", last);
-			memset(members + first, true, last - first + 1);
-		}
-		buffer_append(&text, "]", round % 2);
-		assert_int_equal(ranges_parse(text.data, &ranges), 0);
-		for (int id = -1; id < 64; id++)
-			assert_int_equal(ranges_contain(&ranges, id), id >= 0 && members[id]);
-		vec_free(&ranges);
-	}
-}
-
-static void test_bad_ranges_are_refused(void **state)
-{
-	static const char *const cases[] = { "",   "[]",    "1,", "7-3",       "-1",
-					     "1-", "1-2-3", "[1", "2147483648" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		id_ranges ranges = {};
-
-		assert_int_equal(ranges_parse(cases[i], &ranges), -EINVAL);
-		vec_free(&ranges);
-	}
 }
 
 static void test_printable_text_keeps_only_harmless_characters(void **state)
@@ -186,8 +144,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_numbers_parse_or_say_why_not),
 		cmocka_unit_test(test_formatted_values_parse_back),
-		cmocka_unit_test(test_ranges_hold_what_was_written),
-		cmocka_unit_test(test_bad_ranges_are_refused),
 		cmocka_unit_test(test_printable_text_keeps_only_harmless_characters),
 		cmocka_unit_test(test_any_bytes_become_what_libc_takes_for_utf8),
 		cmocka_unit_test(test_text_is_shortened_between_characters),

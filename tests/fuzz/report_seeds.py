@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: MIT
+"""report_seeds.py DIRECTORY: small reports with the names and arguments that analyses look for.
+
+A fuzzer would hardly guess them, since they are strings that other records refer to by number.
+"""
+
+import sys
+
+from crafted import (ATTACHMENT, CALLS, NOTE, PROCESS_DUMP, SAMPLE, THREAD, THREAD_DUMP, WAIT, Run,
+                     save)
+
+NATIVE, KERNEL, PYTHON, CUT = range(4)
+MAIN = (NATIVE, 0, "main", "/app/job")
+STEP = (PYTHON, 0, "step", "", "/src/train.py", 7)
+
+
+def rank_of(host, rank, world_size=2):
+    process = host.process(10 + rank, rank=rank, world_size=world_size)
+    return process, host.define(THREAD, process, 10 + rank, "job")
+
+
+def runtime_calls():
+    hosts = [Run(f"node{rank}", source=rank + 1) for rank in range(2)]
+    for rank, host in enumerate(hosts):
+        process, thread = rank_of(host, rank)
+        stack = host.stack(MAIN, STEP, (NATIVE, 0, "cudaMalloc", "/lib/libcudart.so"))
+        for n in range(1, 10):
+            host.event(thread, "mpi", "MPI_Barrier", 10**7 + 10**6 * rank, 10**7,
+                       communicator="world", sequence=n)
+            host.event(thread, "nccl", "ncclAllReduce", communicator="c", sequence_since_attach=n)
+        host.event(thread, "cuda", "cudaMalloc", stack=stack, allocated=64, bytes=8)
+        host.event(thread, "cuda", "cudaFree", 5000, freed=64)
+        host.event(thread, "cuda", "cudaLaunchKernel", stack=stack, kernel="k", grid="1x1")
+        host.event(thread, "cuda", "cudaMemcpy", direction="host to device", bytes=8)
+        host.event(thread, "cublas", "cublasSgemm", m=1, n=2, k=3)
+        for kind, subject in ("launch", ""), ("launch", "k"), ("collective", "c"), ("range", "r"):
+            host.add(CALLS, 0, 1, process, "cuda", "f", kind, subject, 1, 2, 1, 8, 9, 9, 1, 4, 4, 2)
+        host.add(SAMPLE, 0, thread, stack, 10**7)
+        host.add(WAIT, 0, thread, stack, 10**8, 5, 2, "waker", 1, 1)
+    return hosts
+
+
+def counters():
+    hosts = [Run(f"node{n}", source=n + 1) for n in range(2)]
+    for host in hosts:
+        for table, metric, label in [
+            ("cpu", "user_s", "cpu"), ("disk", "reads", "disk"), ("llc", "misses", ""),
+            ("runqueue", "max_ns", ""), ("runqueue_histogram", "waits", "below_ns"),
+            ("device_cores", "busy_percent", "device"), ("health", "self_cpu_s", ""),
+        ]:
+            host.reading(table, metric, 5, label=label, instance="1024")
+        host.event(0, "gap", "nvml", reason="late")
+        host.event(rank_of(host, 0)[1], "memory", "OOM kill", rss=1)
+        host.add(ATTACHMENT, 0, "table/hbm", "a\tb\n1\t1.5e3\nx\t\n")
+        for note in [(0, "clock reference", "ntp"), (0, "clock offset ns", "900"),
+                     (0, "clock uncertainty ns", "5"), (1, "host", "no answer"), (2, "a", "b")]:
+            host.add(NOTE, *note)
+    return hosts
+
+
+def hung_job():
+    host = Run()
+    waiting = host.stack(MAIN, (NATIVE, 0, "PMPI_Barrier", "/lib/libmpi.so"), (KERNEL, 0, "poll"))
+    outside = host.stack((CUT, 0, "[truncated]", "", "why"), STEP,
+                         (NATIVE, 3, "a::operator<<(b<c>) const", "/app/job", "a.cc", 3, 64))
+    host.add(NOTE, 0, "samples", "2")
+    for rank, (state, stack) in enumerate([("S", waiting), ("R", waiting), ("S", outside),
+                                           ("T", outside), ("Z", 0)]):
+        process, thread = rank_of(host, rank, 6)
+        other = host.define(THREAD, process, 20 + rank, "worker")
+        for name, text in [("maps", "10-90 r-xp /app/job\n"), ("registers", "a\nb"),
+                           ("device stacks", "#0 k\n")]:
+            host.add(ATTACHMENT, process, name, text)
+        for look in range(2):
+            host.add(PROCESS_DUMP, 10**9, process, look, ord(state), 0, "", "a note", "3.12")
+            host.add(THREAD_DUMP, 0, thread, stack, look, ord(state), 1, 3 * 10**9, 1, 1, "futex",
+                     "mutex", 20 + rank)
+            host.add(THREAD_DUMP, 0, other, outside, look, ord("S"), 0, 10**9, 1, 1, "futex")
+    return [host]
+
+
+for make in runtime_calls, counters, hung_job:
+    save(*make(), path=f"{sys.argv[1]}/{make.__name__}")

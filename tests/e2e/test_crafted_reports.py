@@ -2,12 +2,14 @@
 """Reports made byte by byte: small ones that ask for huge work, and corners of the tables."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from crafted import (ATTACHMENT, FILE_HEADER, PROCESS_DUMP, SAMPLE, THREAD, THREAD_DUMP, WAIT,
-                     Run, chunk_header, save)
+from crafted import (ATTACHMENT, FILE_HEADER, NOTE, PROCESS_DUMP, SAMPLE, THREAD, THREAD_DUMP,
+                     WAIT, Run, chunk_header, save)
 from harness import ROOT, XSYS, only_error, run, stats, xsys
 
 # Each case needs a small part of these, and without its guard many times as much.
@@ -76,10 +78,43 @@ def test_a_table_name_is_never_a_path():
     assert "kept" in tables and "../../escaped" not in tables and "left out" in log
 
 
-def test_an_imported_table_that_is_repeated_counts_once():
+def test_an_imported_table_is_not_repeated_without_end():
     report = Run()
     report.add(ATTACHMENT, 0, "table/hbm", "n\n" + "1\n" * 5000, times=5000)
-    assert len(confined_stats(save(report))[0]["hbm"]) == 5000
+    tables, log = confined_stats(save(report))
+    assert len(tables["hbm"]) == 16 * 5000 and "left out the copies" in log
+
+
+def test_imported_tables_that_are_equal_all_count():
+    report = Run()
+    for name in "hbm", "ddr", "ddr":
+        report.add(ATTACHMENT, 0, f"table/{name}", "Device_id\tRead(MB/s)\n0\t0\n")
+    tables, log = confined_stats(save(report))
+    assert (len(tables["hbm"]), len(tables["ddr"]), log) == (1, 2, "")
+
+
+def test_a_long_list_of_targets_is_whole():
+    report, target = Run(), "pid " + ",".join(map(str, range(100_000, 120_000, 2)))
+    report.add(NOTE, 0, "target", target)
+    assert stats(save(report))["facts"][0]["value"] == target
+
+
+def test_a_huge_note_is_not_copied_without_end():
+    report, huge = Run(), "x" * (1 << 20)
+    for n in range(1000):
+        report.add(NOTE, 0, f"fact {n}", huge)
+    assert "expands" in confined_stats(save(sampled(source=2), report))[1]
+
+
+def test_debuggers_that_repeat_one_line_are_read_whole():
+    """watch keeps 1 MiB from each of 16 debuggers."""
+    runs = [Run(sequence=n) for n in range(16)]
+    for n, part in enumerate(runs):
+        part.add(ATTACHMENT, part.process(n + 1), "device stacks", f"warning: {n:6}\n" * 65536)
+    assert not xsys("export", "--format=sqlite", "-o", "db", save(*runs), "--quiet").stderr
+    with closing(sqlite3.connect("db")) as database:
+        (size,) = database.execute("SELECT sum(length(text)) FROM attachments").fetchone()
+    assert size == 16 << 20
 
 
 def test_millions_of_missing_ranks_are_listed_in_little_memory():

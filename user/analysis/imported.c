@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Tables that another tool made: attachments called "table/NAME", of tab-separated lines. */
 #include "analysis/stats.h"
+#include "base/log.h"
 
 #define PREFIX "table/"
 #define MAX_COLUMNS 128
+/* Idle parts of a device give equal tables, but a record of four bytes can repeat megabytes. */
+#define MAX_COPIES 16
 
 struct part {
 	const struct source *source;
@@ -12,17 +15,24 @@ struct part {
 
 struct imported {
 	VEC(struct part) parts;
-	struct intern seen; /* by source and text */
+	struct intern texts; /* of each source */
+	VEC(uint64_t) copies; /* by text */
+	bool has_too_many;
 };
 
-/* A text counts once for a source: a record of four bytes can repeat megabytes of it. */
 static void on_attachment(void *context, const struct attachment *attachment)
 {
 	const void *key[] = { attachment->source, attachment->text };
 	struct imported *imported = context;
 
-	if (starts_with(attachment->name, PREFIX) &&
-	    intern_add(&imported->seen, key, sizeof(key)) == imported->parts.len)
+	if (!starts_with(attachment->name, PREFIX))
+		return;
+
+	uint32_t text = intern_add(&imported->texts, key, sizeof(key));
+
+	if (++*vec_slot(&imported->copies, text) > MAX_COPIES)
+		imported->has_too_many = true;
+	else
 		vec_push(&imported->parts,
 			 (struct part){ attachment->source, attachment->name + strlen(PREFIX),
 					attachment->text });
@@ -75,8 +85,12 @@ static void finish(void *state, const struct catalog *catalog, struct tables *ta
 		if (table)
 			tabulate(part, table);
 	}
+	if (imported->has_too_many)
+		log_warning("left out the copies of an imported table beyond the first %d",
+			    MAX_COPIES);
 	vec_free(&imported->parts);
-	intern_free(&imported->seen);
+	vec_free(&imported->copies);
+	intern_free(&imported->texts);
 }
 
 const struct tabulator imported_tabulator = {

@@ -77,9 +77,12 @@ static void decode_note(struct decoder *decoder, struct reader *in)
 	struct note note = { decoder->segment.source, kind < NOTE_KINDS ? kind : NOTE_WARNING };
 
 	note.subject = read_string(decoder, in);
-	note.text = read_string(decoder, in);
-	if (catalog_note_is_new(decoder->segment.catalog, &note))
-		VISIT(decoder, note, &note);
+	/* Whole, since it can list thousands of pids. But each note's text is copied to a row. */
+	note.text = segment_text(&decoder->segment, reader_varint(in));
+	if (!catalog_note_is_new(decoder->segment.catalog, &note))
+		return;
+	decoder->credit_bytes -= (int64_t)strlen(note.text);
+	VISIT(decoder, note, &note);
 }
 
 static void decode_points(struct decoder *decoder, struct reader *in)

@@ -14,7 +14,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are stored li
 
 #define MAX_CHUNK_BYTES (16 << 20) /* before or after compression */
 #define MAX_STRING_BYTES (4 << 20)
-#define MAX_NAME_BYTES (16 << 10) /* any string but an attachment's text, as it is read */
+#define MAX_NAME_BYTES (16 << 10) /* as read: all but the text of an attachment or a note */
 #define MAX_SEGMENT_IDS (1 << 22) /* of each kind of definition */
 
 struct report_header {

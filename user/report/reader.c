@@ -10,11 +10,12 @@
 #include "report/decoder.h"
 
 /*
- * zstd can make 30,000 bytes of one, which no real run comes near. Beyond a first allowance, the
- * work of reading is held to this multiple of the size of the files.
+ * zstd can make 30,000 bytes of one, which no record of a real run comes near. So the work of
+ * reading is held to this multiple of the size of the files. A first allowance is for text that
+ * others wrote: a dump can hold 16 MiB from debuggers that printed one line over and over.
  */
 #define MAX_EXPANSION 1024
-#define FIRST_CREDIT_BYTES (INT64_C(2) * MAX_STRING_BYTES)
+#define FIRST_CREDIT_BYTES (32 << 20)
 #define TOO_EXPANSIVE "%s expands more than %s times, so xsys did not write it"
 
 struct report {

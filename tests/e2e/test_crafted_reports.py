@@ -180,3 +180,16 @@ def test_a_stale_copy_does_not_bring_back_an_old_name():
 def test_a_cost_that_was_not_measured_is_not_called_zero():
     report = sampled()
     assert "Cost" not in xsys("export", "--format=text", save(report)).stdout
+
+
+def test_a_profile_that_lacks_a_host_is_not_taken_for_a_dump():
+    answered, silent = sampled(), Run("node1", source=2)
+    answered.add(NOTE, 0, "collected", "cpu")
+    silent.add(NOTE, 1, "host", "no answer")
+    report = save(answered, silent)
+    assert json.loads(xsys("export", "--format=json", report).stdout)["tables"] == stats(report)
+    assert xsys("export", "--format=text", report).stdout.startswith(
+        "Missing or cut short: node1 (no answer)\nProfile of")
+    assert "stat_4_2" not in xsys("export", "--format=dot", report).stdout
+    dump = json.loads(xsys("export", "--format=json", save(silent)).stdout)
+    assert [host["host"] for host in dump["diagnosis"]["missing_hosts"]] == ["node1"]

@@ -99,12 +99,19 @@ static void on_thread_dump(void *context, const struct thread_dump *dump)
 		*newest = thread;
 }
 
+static void take_fact(struct snapshot *snapshot, const struct note *fact)
+{
+	snapshot->sampled |= streq(fact->subject, NOTE_SAMPLES);
+	snapshot->has_profile |= streq(fact->subject, NOTE_COLLECTED) &&
+				 !streq(fact->text, COLLECTED_DUMP);
+}
+
 static void on_note(void *context, const struct note *note)
 {
 	struct snapshot *snapshot = ((struct loader *)context)->snapshot;
 
 	if (note->kind == NOTE_FACT)
-		snapshot->sampled |= streq(note->subject, NOTE_SAMPLES);
+		take_fact(snapshot, note);
 	else if (note->kind == NOTE_UNAVAILABLE && streq(note->subject, NOTE_HOST))
 		vec_push(&snapshot->missing_hosts, *note);
 	else if (note->kind == NOTE_UNAVAILABLE && streq(note->subject, NOTE_TARGETS))

@@ -69,6 +69,7 @@ struct snapshot {
 	uint32_t world_size; /* or 0 */
 	bool has_other_jobs; /* some ranks belong to another job, and count as plain processes */
 	bool sampled; /* several looks were asked for */
+	bool has_profile; /* the report holds one, beside any dump */
 	uint64_t time_ns; /* of the latest look */
 	VEC(struct group) groups; /* of the ranks if there are any; the largest first */
 	note_list missing_hosts, empty_hosts, warnings;
@@ -83,10 +84,11 @@ struct snapshot {
 int snapshot_load(struct report *report, struct snapshot *out);
 void snapshot_free(struct snapshot *snapshot);
 
-/* Whether the report holds a dump, or at least says why it does not. */
+/* Whether the report holds a dump, or nothing but the hosts that gave none. */
 static inline bool snapshot_is_dump(const struct snapshot *snapshot)
 {
-	return snapshot->processes.len || snapshot->missing_hosts.len || snapshot->empty_hosts.len;
+	return snapshot->processes.len || (!snapshot->has_profile && (snapshot->missing_hosts.len ||
+								      snapshot->empty_hosts.len));
 }
 
 /* Whether a host, a process or a thread could not be read. */

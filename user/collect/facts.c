@@ -75,7 +75,7 @@ void facts_record(const struct session *session)
 		if (listed & TYPE_BIT(type))
 			buffer_printf(&types, "%s%s", types.len ? "," : "",
 				      collect_type_names[type]);
-	record(session->report, "collected", types.data ?: xstrdup("runtime calls"));
+	record(session->report, NOTE_COLLECTED, types.data ?: xstrdup("runtime calls"));
 	record(session->report, "counter interval",
 	       xstrdup(format_duration(settings->interval_ns).text));
 	if (session->types & TYPE_BIT(COLLECT_CPU))

@@ -196,6 +196,8 @@ enum note_kind {
 };
 
 /* The subjects of notes that programs read. */
+#define NOTE_COLLECTED "collected" /* a fact: a profile's types, or: */
+#define COLLECTED_DUMP "stacks"
 #define NOTE_SAMPLES "samples" /* a fact of a dump, if several were asked for */
 #define NOTE_HOST "host" /* unavailable: the source's host gave no result, and why */
 #define NOTE_TARGETS "targets" /* unavailable: the host has no such process */

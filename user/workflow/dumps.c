@@ -114,7 +114,7 @@ static int settle(struct rounds *rounds, const struct dump_plan *plan, struct me
 
 static void record_plan(struct report_writer *writer, const struct dump_plan *plan)
 {
-	report_write_note(writer, NOTE_FACT, "collected", "stacks");
+	report_write_note(writer, NOTE_FACT, NOTE_COLLECTED, COLLECTED_DUMP);
 	if (plan->target)
 		report_write_note(writer, NOTE_FACT, "target", plan->target);
 	if (plan->trigger)

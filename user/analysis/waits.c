@@ -2,6 +2,7 @@
 /* Where threads wait and what each did with its time: "waits", "gil_waits" and "threads". */
 #include "analysis/frame_label.h"
 #include "analysis/stats.h"
+#include "analysis/wait_site.h"
 
 struct thread_times {
 	const struct thread *thread;
@@ -9,8 +10,7 @@ struct thread_times {
 };
 
 struct place {
-	const struct frame *frame; /* of the program's own code; may be NULL */
-	const struct frame *call; /* the innermost native one; may be NULL */
+	struct wait_site site;
 	enum wait_kind kind;
 	uint64_t count, blocked_ns, longest_ns;
 	struct map blocked_ns_by_waker;
@@ -23,55 +23,10 @@ struct waits {
 	struct map places_by_stack; /* (stack, kind) to an index, plus 1 */
 };
 
-static bool is_system_library(const struct frame *frame)
-{
-	static const char *const prefixes[] = { "libc.so",   "libc-", "libpthread",
-						"libstdc++", "ld-",   "libgcc_s" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (starts_with(path_basename(frame->module), prefixes[i]))
-			return true;
-	return false;
-}
-
-/* Where Python's own ways to wait are written; their caller is what matters. */
-static bool is_waiting_machinery(const struct frame *frame)
-{
-	static const char *const files[] = { "/threading.py", "/queue.py", "/selectors.py",
-					     "/multiprocessing/connection.py" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-		if (ends_with(frame->file, files[i]))
-			return true;
-	return false;
-}
-
-/* Higher is a better name for a place. */
-static int merit(const struct frame *frame)
-{
-	if (frame->kind == FRAME_PYTHON)
-		return is_waiting_machinery(frame) ? 4 : 5;
-	if (frame->kind == FRAME_NATIVE)
-		return is_system_library(frame) ? 2 : 3;
-	return frame->kind == FRAME_KERNEL;
-}
-
 static size_t find_place(struct waits *waits, const struct wait *wait)
 {
-	struct place place = { .kind = wait->kind };
-
-	for (const struct stack *node = wait->stack; node; node = node->caller) {
-		const struct frame *frame = node->frame;
-
-		if (merit(frame) > (place.frame ? merit(place.frame) : 0))
-			place.frame = frame;
-		/* The C library's entry point, not its innards. */
-		if (frame->kind == FRAME_NATIVE && (!place.call || is_system_library(frame)) &&
-		    place.frame && merit(place.frame) <= 2 + !place.call)
-			place.call = frame;
-	}
-
-	uint64_t key[] = { (uintptr_t)place.frame, (uintptr_t)place.call, place.kind };
+	struct place place = { wait_site_of(wait->stack), wait->kind };
+	uint64_t key[] = { (uintptr_t)place.site.frame, (uintptr_t)place.site.call, place.kind };
 	uint32_t index = intern_add(&waits->place_keys, key, sizeof(key));
 
 	if (index == waits->places.len)
@@ -143,7 +98,7 @@ static void set_function(struct table *table, struct row *row, const char *colum
 
 static void add_place(struct table *table, const struct place *place)
 {
-	const struct frame *frame = place->frame;
+	const struct frame *frame = place->site.frame;
 	struct row *row = table_add_row(table);
 
 	set_function(table, row, "function", frame);
@@ -159,7 +114,7 @@ static void add_place(struct table *table, const struct place *place)
 	table_set(table, row, "waker", cell_text(main_waker(place)));
 	if (place->kind == WAIT_GIL)
 		return;
-	set_function(table, row, "call", place->call);
+	set_function(table, row, "call", place->site.call);
 	table_set(table, row, "state", cell_text(place->kind == WAIT_UNINTERRUPTIBLE ? "D" : "S"));
 }
 

@@ -39,17 +39,16 @@ function counterTotals({ report: { points, head }, bounds: [from, to], processes
 }
 
 /**
- * Where threads were blocked: the innermost Python line, else native function.
+ * Where threads were blocked, named as in the table `waits`.
  * @param {Report} report @param {Weighted[]} waits
  */
 function waitPlaces(report, waits) {
   /** @type {Map<Frame, {frame: Frame, time: number}>} */
   const places = new Map();
   for (const { stack, weight } of waits) {
-    const frames = report.framesOf(stack), native = frames.filter((f) => f.func.kind === "native");
-    const frame = frames.find(pythonLine) ??
-      native.find(({ func }) => !/^(libc[.-]|libpthread|libstdc|ld-)/.test(func.module)) ??
-      native[0] ?? frames[0];
+    const frames = report.framesOf(stack);
+    const frame = frames.reduce((best, caller) => caller.waitMerit > best.waitMerit ? caller : best,
+      frames[0]);
     if (frame) getOrAdd(places, frame, () => ({ frame, time: 0 })).time += weight;
   }
   return [...places.values()].sort((a, b) => b.time - a.time);

@@ -16,7 +16,8 @@ import { argument, basename, shortName } from "viewer/format.js";
  * @typedef {{offered: number, kept: number, slot: number}} Reduction
  * @typedef {"native" | "kernel" | "python" | "cut" | "thread"} FrameKind
  * @typedef {{id: number, kind: FrameKind, name: string, short: string, module: string}} Func
- * @typedef {{func: Func, file: string, line: number, guessed: boolean, isPlumbing: boolean}} Frame
+ * @typedef {{func: Func, file: string, line: number, guessed: boolean, isPlumbing: boolean,
+ *   waitMerit: number}} Frame see user/analysis/wait_site.h for the merit
  * @typedef {object} Head
  * @property {string} program
  * @property {string} version
@@ -138,11 +139,11 @@ export class Report {
 
   /** @returns {Frame} */
   #readFrame() {
-    const [kind, flags, plumbing, name, module, file, line] = this.#input.ids(7);
+    const [kind, flags, plumbing, waitMerit, name, module, file, line] = this.#input.ids(8);
     const { strings } = this.head;
     const func = this.func(FRAME_KINDS[kind], strings[name], strings[module]);
     return { func, file: strings[file], line, guessed: Boolean(flags & FRAME_GUESSED),
-      isPlumbing: Boolean(plumbing) };
+      isPlumbing: Boolean(plumbing), waitMerit };
   }
 
   /** @param {FrameKind} kind @param {string} name @param {string} module */

@@ -3,7 +3,7 @@
 
 #include "analysis/frame_label.h"
 #include "analysis/frame_roles.h"
-#include "analysis/snapshot.h"
+#include "analysis/wait_site.h"
 
 /* @text must outlive @content, and not change. */
 static uint32_t string_id(struct page_content *content, const char *text)
@@ -54,6 +54,7 @@ uint32_t page_frame_id(struct page_content *content, const struct frame *frame)
 		buffer_put_varint(out, frame->kind);
 		buffer_put_varint(out, frame->flags);
 		buffer_put_varint(out, frame_role_of(frame).is_plumbing);
+		buffer_put_varint(out, wait_site_merit(frame));
 		buffer_put_varint(out, intern_add(&content->strings, name->data, name->len));
 		buffer_put_varint(out, string_id(content, frame_module(frame)));
 		buffer_put_varint(out, string_id(content, frame->file));

@@ -3,6 +3,7 @@
 #include "analysis/call_site.h"
 #include "analysis/frame_label.h"
 #include "analysis/stats.h"
+#include "report/event_args.h"
 
 #define MAX_SHOWN_FRAMES 64
 

@@ -2,22 +2,14 @@
 #include "analysis/call_site.h"
 
 #include "analysis/frame_label.h"
+#include "analysis/frame_roles.h"
 #include "runtime/file_names.h"
-
-const struct event_arg *event_find_arg(const struct event *event, const char *name)
-{
-	for (size_t i = 0; i < event->nr_args; i++)
-		if (streq(event->args[i].name, name))
-			return &event->args[i];
-	return NULL;
-}
 
 /* The innermost frame of the highest worth is the site. */
 static int worth(const struct frame *frame)
 {
 	if (frame->kind == FRAME_PYTHON)
-		return strstr(frame->file, "-packages/") || strstr(frame->file, "/lib/python") ? 2 :
-												 3;
+		return is_user_code(frame_role_of(frame).origin) ? 3 : 2;
 	return frame->kind == FRAME_NATIVE && !runtime_has_file(path_basename(frame->module));
 }
 

@@ -2,6 +2,7 @@
 /* The tables of runtime calls: "api", "kernels", "copies", "collectives" and "ranges". */
 #include "analysis/call_site.h"
 #include "analysis/stats.h"
+#include "report/event_args.h"
 
 /* The strings are the reader's, so equal ones are equal pointers. */
 struct sum_key {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Matches each collective across ranks: "arrivals" for all of them, and the "stragglers". */
-#include "analysis/call_site.h"
 #include "analysis/stats.h"
 #include "base/clock.h"
+#include "report/event_args.h"
 
 #define MIN_COLLECTIVES 5
 /* Less than this is jitter on one host, and between two may be their clocks. */

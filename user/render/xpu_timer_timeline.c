@@ -2,9 +2,9 @@
 /* Calls are timed on the host, so each is marked as a host trace. */
 #include <zlib.h>
 
-#include "analysis/call_site.h"
 #include "base/clock.h"
 #include "render/xpu_timer.h"
+#include "report/event_args.h"
 #include "xpu_timer.pb-c.h"
 
 /* The converter fails on any other name. */
@@ -126,8 +126,9 @@ static void append_kernel(struct timeline *timeline, const struct event *event,
 		collective.seq = arg_of(event, "sequence").number;
 		trace.nccl_debug = &collective;
 	} else {
-		copy.direction =
-			(char *)(xpu_timer_direction(arg_of(event, "direction").text) ?: "");
+		const char *direction = arg_of(event, "direction").text ?: "";
+
+		copy.direction = (char *)(xpu_timer_direction(direction) ?: "");
 		trace.memory_debug = &copy;
 	}
 	message.traces = &(Xpu__KernelTrace *){ &trace };

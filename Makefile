@@ -77,7 +77,6 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.o
 	$(Q)$(BPFTOOL) gen object $(BUILD)/bpf/$*.linked.o $<
 	$(Q)$(BPFTOOL) gen skeleton $(BUILD)/bpf/$*.linked.o name $*_bpf >$@
 
-# Each file of the viewer becomes { "name", "text" }, so that building needs no Node.
 $(BUILD)/generated/syscall_names.h:
 	$(call step,GEN)
 	$(Q)echo '#include <asm/unistd.h>' | $(CC) -dM -E - | \
@@ -85,6 +84,7 @@ $(BUILD)/generated/syscall_names.h:
 
 $(BUILD)/user/target/syscalls.o: $(BUILD)/generated/syscall_names.h
 
+# Each file of the viewer becomes { "name", "text" }, so that building needs no Node.
 $(BUILD)/generated/viewer_assets.h: $(sort $(wildcard $(addprefix user/viewer/*.,html css js)))
 	$(call step,EMBED)
 	$(Q)for file in $^; do echo "{ \"$${file##*/}\","; \
@@ -125,7 +125,10 @@ INSTALLED_RANGES = $(DESTDIR)$(PREFIX)/lib/xsys/libxsys-ranges.so
 INSTALLED_MAN_PAGE = $(DESTDIR)$(PREFIX)/share/man/man1/xsys.1
 INSTALLED_BASH = $(DESTDIR)$(PREFIX)/share/bash-completion/completions/xsys
 INSTALLED_ZSH = $(DESTDIR)$(ZSH_COMPLETIONS)/_xsys
+INSTALLED_UNIT = $(DESTDIR)$(PREFIX)/lib/systemd/system/xsys-watch.service
 DOCS = $(PREFIX)/share/doc/xsys
+# The pages, and what they link to.
+MANUAL := README.md LICENSE $(wildcard docs/*.md docs/images/* tools/deploy/*)
 
 install: all
 	install -D -m 755 $(BUILD)/xsys "$(INSTALLED_PROGRAM)"
@@ -134,11 +137,13 @@ install: all
 		printf '%s\n' "$$page" | install -D -m 644 /dev/stdin "$(INSTALLED_MAN_PAGE)"
 	install -D -m 644 tools/packaging/xsys.bash "$(INSTALLED_BASH)"
 	install -D -m 644 tools/packaging/xsys.zsh "$(INSTALLED_ZSH)"
-	install -D -m 644 -t "$(DESTDIR)$(DOCS)" LICENSE $(wildcard README.md)
-	install -D -m 644 -t "$(DESTDIR)$(DOCS)/docs" docs/*.md
+	sed 's|^ExecStart=xsys|ExecStart="$(PREFIX)/bin/xsys"|' tools/deploy/xsys-watch.service | \
+		install -D -m 644 /dev/stdin "$(INSTALLED_UNIT)"
+	for file in $(MANUAL); do install -D -m 644 $$file "$(DESTDIR)$(DOCS)/$$file" || exit; done
 
 uninstall:
-	rm -f "$(INSTALLED_PROGRAM)" "$(INSTALLED_MAN_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_ZSH)"
+	rm -f "$(INSTALLED_PROGRAM)" "$(INSTALLED_MAN_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_ZSH)" \
+		"$(INSTALLED_UNIT)"
 	rm -rf "$(DESTDIR)$(DOCS)" "$(DESTDIR)$(PREFIX)/lib/xsys"
 
 clean:

@@ -22,6 +22,18 @@ def files_under(directory):
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
 
 
+def broken_links(directory):
+    def anchors(page):
+        return [re.sub(r"[^\w -]", "", title).replace(" ", "-").lower()
+                for title in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
+
+    links = [(page, page.parent / (name or page.name), anchor) for page in directory.rglob("*.md")
+             for name, anchor in re.findall(r"\]\(([^:#)]*)#?([\w-]*)\)", page.read_text())]
+    assert links
+    return [(page.name, path, anchor) for page, path, anchor in links
+            if not path.exists() or anchor and anchor not in anchors(path)]
+
+
 def test_quickstart_profiles_its_sample_and_names_real_commands():
     output = run(ROOT / "tools/quickstart").stdout
     assert stats(ROOT / "build/quickstart")["functions"][0]["function"].startswith("multiply")
@@ -35,10 +47,12 @@ def test_install_and_uninstall():
     run(*make, "install")
     assert files_under(stage / "opt/x") >= {
         "bin/xsys", "share/man/man1/xsys.1", "share/bash-completion/completions/xsys",
-        "share/zsh/site-functions/_xsys", "share/doc/xsys/docs/install.md"}
+        "share/zsh/site-functions/_xsys", "share/doc/xsys/docs/install.md",
+        "lib/systemd/system/xsys-watch.service"}
+    assert not broken_links(stage / "opt/x/share/doc/xsys")
     run(stage / "opt/x/bin/xsys", "profile", "-r=memory", "-o", "report", "true")
     run(*make, "uninstall")
-    assert not files_under(stage)
+    assert not files_under(stage) and not list(stage.rglob("*xsys*"))
 
 
 def test_the_man_page_has_every_option_of_every_subcommand():
@@ -73,9 +87,8 @@ def test_the_reference_is_up_to_date():
 def test_systemd_takes_the_unit():
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd-analyze is not installed")
-    result = run("unshare", "--mount", "sh", "-ec",
-                 'mount -t tmpfs none /usr/local/bin; cp "$0" /usr/local/bin/xsys; "$@"', XSYS,
-                 "systemd-analyze", "verify", "--man=no", ROOT / "tools/deploy/xsys-watch.service")
+    run("make", "-C", ROOT, f"PREFIX={os.getcwd()}", "install")
+    result = run("systemd-analyze", "verify", "--man=no", "lib/systemd/system/xsys-watch.service")
     assert "xsys" not in result.stdout + result.stderr
 
 

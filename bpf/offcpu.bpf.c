@@ -15,7 +15,8 @@ const volatile __u64 threshold_ns;
 /* Before 6.16's "sched: Add sched tracepoints for RV task model", stacks wait for sys_exit. */
 const volatile bool has_sched_exit;
 
-__u64 start_ns;
+/* After @stop_ns no wait begins, and those under way are cut there. */
+__u64 start_ns, stop_ns;
 
 struct saved_stack {
 	long bytes;
@@ -24,6 +25,11 @@ struct saved_stack {
 
 DEFINE_MAP(waiters, BPF_MAP_TYPE_HASH, MAX_TRACKED_THREADS, __u32, struct waiter, 0);
 DEFINE_MAP(saved_stacks, BPF_MAP_TYPE_LRU_HASH, 1024, __u32, struct saved_stack, 0);
+
+static __always_inline __u64 run_clock_ns(void)
+{
+	return stop_ns ?: bpf_ktime_get_ns();
+}
 
 static __always_inline struct waiter *find_waiter(struct task_struct *task)
 {
@@ -107,7 +113,7 @@ static __always_inline void switch_out(struct task_struct *task, bool preempted)
 {
 	struct waiter *waiter = find_waiter(task) ?: add_waiter(task);
 
-	if (!waiter)
+	if (!waiter || stop_ns)
 		return;
 	waiter->off_ns = bpf_ktime_get_ns();
 	if (preempted || !task_state(task))
@@ -124,11 +130,14 @@ static __always_inline void switch_in(struct task_struct *task)
 		return;
 
 	struct finished_wait *finished = &waiter->finished;
-	__u64 now_ns = bpf_ktime_get_ns(), off_ns = waiter->off_ns;
+	__u64 now_ns = run_clock_ns(), off_ns = waiter->off_ns;
 	__u64 woken_ns = waiter->kind == OFF_PREEMPTED ? off_ns : waiter->woken_ns ?: now_ns;
 	__u64 blocked_ns = woken_ns > off_ns ? woken_ns - off_ns : 0;
 
 	waiter->off_ns = waiter->woken_ns = 0;
+	/* It began, or was woken, while the stop was on its way to this CPU. */
+	if (off_ns + blocked_ns > now_ns)
+		now_ns = off_ns + blocked_ns;
 	if (blocked_ns < threshold_ns) {
 		finished->short_waits.blocked_ns += blocked_ns;
 		finished->short_waits.gil_ns += waiter->kind == OFF_GIL ? blocked_ns : 0;
@@ -200,7 +209,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 		waiter->off_ns = start_ns > task->start_time ? start_ns : task->start_time;
 		waiter->kind = blocked_kind(task);
 	}
-	if (waiter) {
+	if (waiter && !stop_ns) {
 		__u64 now_ns = waiter->woken_ns = bpf_ktime_get_ns();
 
 		if (waiter->off_ns && now_ns - waiter->off_ns >= threshold_ns)

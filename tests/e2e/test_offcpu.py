@@ -4,6 +4,7 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -76,6 +77,18 @@ def test_thread_that_sleeps_through_the_run(without, spawn, monkeypatch):
     assert [(row["syscall"], row["calls"]) for row in tables["syscalls"]] in (
         [("pause", 2)], [("ppoll", 2)])
     assert [row["blocked_s"] >= 1 for row in tables["sched"]] == [True, True]
+
+
+@both_paths
+def test_waits_that_end_while_the_run_does(without, monkeypatch):
+    monkeypatch.setenv("XSYS_WITHOUT", without)
+    xsys("profile", "-r=offcpu", "-p=2", "-o", REPORT, workload("waiting.c", QUIET), "staggered")
+    xsys("export", "--format=sqlite", "-o", "report.db", REPORT)
+    rows = sqlite3.connect("report.db").execute(
+        "SELECT sum(blocked_ns) FROM waits JOIN stack_frames USING (stack_id) "
+        "WHERE function = 'first_wait' GROUP BY thread_id").fetchall()
+    assert len(rows) == 500
+    assert max(rows)[0] <= stats(REPORT)["runs"][0]["duration_s"] * 1e9
 
 
 def test_long_system_calls_are_events_with_stacks():

@@ -74,11 +74,43 @@ static void mixed(void)
 	       cpu_ms() / 1e3, nap_s, pipe_s);
 }
 
+FRAME static void first_wait(long duration_us)
+{
+	usleep(duration_us);
+	KEEP_FRAME();
+}
+
+FRAME static void second_wait(void)
+{
+	pause();
+	KEEP_FRAME();
+}
+
+static void *waits_twice(void *duration_us)
+{
+	first_wait((long)duration_us);
+	second_wait();
+	return NULL;
+}
+
+/* Whenever a run ends, some threads are about to move from their first wait to their second. */
+static int staggered(void)
+{
+	pthread_t thread;
+
+	for (long i = 0; i < 500; i++)
+		if (pthread_create(&thread, NULL, waits_twice, (void *)(1500000 + i * 3000)))
+			return 1;
+	return sleep(4);
+}
+
 int main(int argc, char **argv)
 {
 	bool is_storm = strcmp(argv[1], "storm") == 0;
 	pthread_t thread;
 
+	if (strcmp(argv[1], "staggered") == 0)
+		return staggered();
 	if (pipe(there) || pipe(back) ||
 	    pthread_create(&thread, NULL, answer, is_storm ? NULL : (void *)50000))
 		return 1;

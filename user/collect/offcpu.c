@@ -20,6 +20,7 @@ struct offcpu {
 	struct map entered_before; /* the same, of the sweep before */
 	struct map totals; /* by pid, since the last tick */
 	struct map interrupts; /* by kernel address: what kind of interrupt it belongs to */
+	VEC(struct task_identity) last_threads; /* those that the run ends with */
 	uint64_t swept_ns, counted_ns;
 };
 
@@ -116,7 +117,7 @@ static void enter_wait(struct offcpu *offcpu, const struct task_identity *identi
 	if (wake && wait.blocked_ns && wake->time_ns >= wait.time_ns)
 		name_waker(offcpu, wake, &wait);
 	add_to_totals(offcpu, identity, &wait, &finished->short_waits);
-	if (finished->start_ns)
+	if (wait.blocked_ns || wait.runnable_ns)
 		report_write_wait(offcpu->session->report, &wait, stack);
 }
 
@@ -132,44 +133,53 @@ static void on_wait(void *context, const void *data, size_t size)
 		   finished->blocked_ns ? stacks_resolve(offcpu->session->stacks, record) : 0);
 }
 
-/* The wait that @thread is in, up to the sweep. */
-static struct finished_wait wait_under_way(const struct offcpu *offcpu,
-					   const struct thread_record *thread,
-					   struct short_waits *short_waits)
+static bool find_waiter(const struct offcpu *offcpu, uint32_t tid, struct waiter *out)
 {
+	return !bpf_map_lookup_elem(bpf_map__fd(offcpu->bpf->maps.waiters), &tid, out);
+}
+
+/* The blocked time of @thread, up to the sweep, that the kernel has not sent. */
+static struct finished_wait wait_under_way(const struct offcpu *offcpu,
+					   const struct thread_record *thread)
+{
+	/* Without an entry, it has not run or slept since we came. */
 	struct waiter waiter = {
-		.off_ns = sleeper_since_ns(offcpu->session, thread),
+		.off_ns = thread->state == 'R' ? 0 : sleeper_since_ns(offcpu->session, thread),
 		.kind = thread->state == 'D' ? OFF_UNINTERRUPTIBLE : OFF_SLEEP,
 	};
 
-	bpf_map_lookup_elem(bpf_map__fd(offcpu->bpf->maps.waiters), &thread->identity.tid, &waiter);
-	*short_waits = waiter.finished.short_waits;
-	if (thread->state == 'R' || !waiter.off_ns || waiter.kind == OFF_PREEMPTED ||
-	    waiter.off_ns + offcpu->session->settings->offcpu_threshold_ns > offcpu->swept_ns)
-		return (struct finished_wait){};
-	return (struct finished_wait){ waiter.off_ns, offcpu->swept_ns - waiter.off_ns, 0,
-				       waiter.kind };
+	find_waiter(offcpu, thread->identity.tid, &waiter);
+
+	uint64_t end_ns = MIN(waiter.woken_ns ?: UINT64_MAX, offcpu->swept_ns);
+	struct finished_wait wait = { waiter.off_ns, .kind = waiter.kind };
+
+	if (waiter.finished.blocked_ns)
+		wait = (struct finished_wait){ waiter.finished.start_ns, waiter.finished.blocked_ns,
+					       .kind = waiter.finished.kind };
+	if (waiter.off_ns && waiter.kind != OFF_PREEMPTED &&
+	    waiter.off_ns + offcpu->session->settings->offcpu_threshold_ns <= end_ns)
+		wait.blocked_ns += end_ns - waiter.off_ns;
+	return wait;
 }
 
 static bool sweep_thread(void *context, const struct thread_record *thread)
 {
 	struct offcpu *offcpu = context;
-	struct short_waits short_waits;
-	struct finished_wait wait = wait_under_way(offcpu, thread, &short_waits);
+	uint64_t blocked_ns = wait_under_way(offcpu, thread).blocked_ns;
 
 	if (!offcpu->session->stopping)
-		return wait.blocked_ns >= SWEEP_NS / 2;
-	if (short_waits.blocked_ns)
-		add_to_totals(offcpu, &thread->identity, &(struct wait){}, &short_waits);
-	return wait.start_ns;
+		return blocked_ns >= SWEEP_NS / 2;
+	vec_push(&offcpu->last_threads, thread->identity);
+	return blocked_ns;
 }
 
+/* If the wait has ended by now, @stack may be of the next, and the kernel has sent the right one. */
 static void sweep_wait(void *context, const struct thread_record *thread, uint32_t stack)
 {
 	struct offcpu *offcpu = context;
-	struct finished_wait wait = wait_under_way(offcpu, thread, &(struct short_waits){});
+	struct finished_wait wait = wait_under_way(offcpu, thread);
 
-	if (!wait.start_ns)
+	if (!wait.blocked_ns)
 		return;
 	enter_wait(offcpu, &thread->identity, &wait, stack);
 	map_set(&offcpu->entered_until_ns, thread->identity.tid, offcpu->swept_ns);
@@ -184,6 +194,23 @@ static void sweep(struct offcpu *offcpu)
 	offcpu->entered_until_ns = (struct map){};
 	sleepers_visit(offcpu->session,
 		       &(struct sleeper_visitor){ offcpu, sweep_thread, sweep_wait });
+}
+
+/* The programs stay attached through the sweep: a wait that ends meanwhile would be lost. */
+static void sweep_last(struct offcpu *offcpu)
+{
+	sweep(offcpu);
+	offcpu_bpf__detach(offcpu->bpf);
+	ring_drain(offcpu->session->ring);
+	vec_foreach(identity, &offcpu->last_threads) {
+		struct waiter waiter;
+
+		if (find_waiter(offcpu, identity->tid, &waiter) &&
+		    waiter.finished.short_waits.blocked_ns)
+			add_to_totals(offcpu, identity, &(struct wait){},
+				      &waiter.finished.short_waits);
+	}
+	vec_free(&offcpu->last_threads);
 }
 
 static uint32_t offcpu_open(void *state, struct session *session)
@@ -247,10 +274,10 @@ static void offcpu_tick(void *state, struct session *session)
 {
 	struct offcpu *offcpu = state;
 
-	if (!session->stopping && clock_now_ns() - offcpu->swept_ns >= SWEEP_NS) {
+	if (session->stopping) {
+		sweep_last(offcpu);
+	} else if (clock_now_ns() - offcpu->swept_ns >= SWEEP_NS) {
 		offcpu->swept_ns = clock_now_ns();
-		sweep(offcpu);
-	} else if (session->stopping) {
 		sweep(offcpu);
 	}
 	count_totals(offcpu);
@@ -260,8 +287,7 @@ static void offcpu_stop(void *state, struct session *session)
 {
 	struct offcpu *offcpu = state;
 
-	offcpu->swept_ns = clock_now_ns();
-	offcpu_bpf__detach(offcpu->bpf);
+	offcpu->bpf->bss->stop_ns = offcpu->swept_ns = clock_now_ns();
 }
 
 static void offcpu_close(void *state)

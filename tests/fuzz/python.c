@@ -2,38 +2,24 @@
 /* A Python process's memory, and its layout, which newer runtimes describe themselves. */
 #include "fuzz.h"
 
-#include "stack/python_code.h"
-#include "target/memory.h"
+#include "stack/python_snapshot.h"
 
-#define MAX_STEPS 16
-#define TABLE_BYTES 1024
+#define FIRST_MINOR 8
+#define MINORS 7
 
-static void look_at_code(struct memory *memory, const struct python_cursor *cursor,
-			 const struct python_frame *frame)
+static void look_at_threads(struct memory *memory, const struct python_build *build)
 {
-	AUTO_FREE struct python_code *described = xcalloc(1, sizeof(*described) + TABLE_BYTES);
-	AUTO(codes_free) struct codes codes = {};
+	AUTO(python_snapshot_free) struct python_snapshot snapshot = {};
 
-	python_describe_code(memory, cursor, frame->code, described, TABLE_BYTES);
-	codes_add(&codes, described, sizeof(*described) + TABLE_BYTES);
+	python_snapshot_take(memory, build, &(struct task_identity){}, &snapshot);
+	vec_foreach(thread, &snapshot.threads) {
+		python_snapshot_find(&snapshot, thread->id);
+		vec_foreach(frame, &thread->frames) {
+			const struct code *code = codes_find(&snapshot.codes, frame->code);
 
-	const struct code *code = codes_find(&codes, frame->code);
-
-	if (code)
-		code_line(code, frame->instruction);
-}
-
-static void walk_threads(struct memory *memory, struct python_cursor *cursor)
-{
-	struct python_frame frame;
-
-	python_begin_search(memory, cursor);
-	for (int thread = 0; thread < MAX_STEPS && python_next_thread(memory, cursor); thread++) {
-		if (!python_begin_walk(memory, cursor, cursor->thread))
-			continue;
-		for (int i = 0;
-		     i < MAX_STEPS && python_step(memory, cursor, &frame) == WALK_GOES_ON; i++)
-			look_at_code(memory, cursor, &frame);
+			if (code)
+				code_line(code, frame->instruction);
+		}
 	}
 }
 
@@ -54,12 +40,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO(memory_free) struct memory memory = {};
 	uint8_t page[MEMORY_PAGE_BYTES] = {};
-	struct python_cursor cursor = {};
+	struct python_build build = {};
 
 	memcpy(page, data, MIN(size, sizeof(page)));
-	memcpy(&cursor.process.layout, page, sizeof(cursor.process.layout));
+	memcpy(&build.process.layout, page, sizeof(build.process.layout));
+	build.minor = FIRST_MINOR + size % MINORS;
+	build.is_free_threaded = size / MINORS % 2;
 	memory_add_page(&memory, 0, page);
-	walk_threads(&memory, &cursor);
+	look_at_threads(&memory, &build);
 	decode_line_table(data, size);
 	return 0;
 }

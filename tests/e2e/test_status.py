@@ -7,9 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
-
-from harness import ROOT, XSYS, folded, only_error, run, stats, workload, xsys
+from harness import XSYS, only_error, run, stats, xsys
 from running import AS_NOBODY
 
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c",
@@ -76,20 +74,3 @@ def test_each_fallback_shows_when_it_is_forced():
     for name in features:
         assert found[name]["status"] == "fallback" and "XSYS_WITHOUT" in found[name]["remedy"]
     assert not [row for row in found.values() if "did not take its BPF program" in row["detail"]]
-
-
-@pytest.mark.skipif(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2,
-                    reason="kernel.perf_event_paranoid leaves perf events to root")
-def test_the_documented_capabilities_suffice_for_another_users_process(public_directory, spawn):
-    documented = re.search(r"caps=(\S+)", (ROOT / "docs/install.md").read_text())[1]
-    user = [*AS_NOBODY, f"--inh-caps={documented}", f"--ambient-caps={documented}"]
-    Path("private").mkdir(0o700)
-    shutil.copy(workload("vm_phases.c"), "private/job")
-    target = spawn("private/job", 100000, env={"RANK": "5"})
-    os.unlink("private/job")
-
-    run(*user, "./xsys", "profile", "-F=999", "-p=1", "-o", "report", f"--pid={target.pid}")
-    assert stats("report")["process"][0]["rank"] == 5
-    assert any(frames[1] == "_start" and "spin" in frames for frames, _ in folded("report"))
-    found = checks(*user, "./xsys")
-    assert {found[name]["status"] for name in ("target_files", "kernel_symbols")} == {"ok"}

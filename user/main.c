@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/foreign.h"
 
 static const struct cli_command *const commands[] = {
 	&profile_command,  &stack_command, &collect_command, &watch_command,
@@ -39,6 +40,9 @@ static int run_command(int argc, char **argv)
 	if (argv[0][0] == '-')
 		return log_fail(EXIT_USAGE, "the subcommand comes before %s; see %s --help",
 				argv[0], program_name());
+	if (foreign_advice(argv[0]))
+		return log_fail(EXIT_USAGE, "there is no subcommand '%s'; %s", argv[0],
+				foreign_advice(argv[0]));
 	return log_fail(EXIT_USAGE, "there is no subcommand '%s'; did you mean '%s'?", argv[0],
 			nearest.best);
 }

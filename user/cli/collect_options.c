@@ -158,8 +158,7 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 	vec_foreach(ids, &settings->devices)
 		if (ids->last && !(settings->types & DEVICE_TYPES))
 			return log_fail(-EINVAL, "-d chooses a device, but -r asks nothing of one; "
-						 "a "
-						 "duration is -p");
+						 "a duration is -p");
 	settings->runs_msprof = arguments->has_resources && arguments->allows_msprof;
 	settings->interval_is_explicit = settings->interval_ns;
 	settings->interval_ns = settings->interval_ns ?: default_interval(settings->duration_ns);

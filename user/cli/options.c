@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
+#include "cli/foreign.h"
 
 #define HELP_COLUMN 26
 #define HELP_WIDTH 100
@@ -50,6 +51,9 @@ int cli_choose(const char *spelling, const char *text, const char *const *choice
 	if (!*text || !nearest.best)
 		return log_fail(-EINVAL, "%s has an empty value; choose from %s", spelling,
 				buffer_text(&all));
+	if (foreign_advice(text))
+		return log_fail(-EINVAL, "%s has no value '%s'; %s. Choose from %s", spelling, text,
+				foreign_advice(text), buffer_text(&all));
 	return log_fail(-EINVAL, "%s has no value '%s'; did you mean '%s'? Choose from %s",
 			spelling, text, nearest.best, buffer_text(&all));
 }
@@ -241,6 +245,9 @@ static int find_option(const struct parser *parser, const char *spelling, struct
 				nearest_offer(&nearest, option->name);
 		}
 	}
+	if (foreign_advice(spelling))
+		return log_fail(-EINVAL, "%s has no option %s; %s", parser->command->name, spelling,
+				foreign_advice(spelling));
 	if (nearest.best)
 		return log_fail(-EINVAL, "%s has no option %s; did you mean --%s?",
 				parser->command->name, spelling, nearest.best);

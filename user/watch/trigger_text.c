@@ -45,7 +45,7 @@ void trigger_print(FILE *out, const json_t *account)
 		const char *key, *title;
 	} sections[] = {
 		{ "stalled_threads", "Stalled threads" },
-		{ "signals", "Signals, each with the stack at its delivery" },
+		{ "signals", "Signals, each with the stack at its delivery, innermost call first" },
 		{ "pending_calls", "Pending calls" },
 		{ "collectives", "The last collective on each communicator" },
 	};

@@ -173,7 +173,7 @@ static bool sweep_thread(void *context, const struct thread_record *thread)
 	return blocked_ns;
 }
 
-/* If the wait has ended by now, @stack may be of the next, and the kernel has sent the right one. */
+/* A wait that has ended by now was sent by the kernel, and @stack may be of the next. */
 static void sweep_wait(void *context, const struct thread_record *thread, uint32_t stack)
 {
 	struct offcpu *offcpu = context;

@@ -53,8 +53,7 @@ int origin_open(const struct origin *origin, const char *path, struct stat *info
 	int fd = origin->handle >= 0 ? reopen_regular_file(origin->handle, info) : -ENOENT;
 
 	cleanup_close(&origin->handle);
-	/* Another may be mapped there by now; but through overlayfs a file has two inode numbers.
-	 */
+	/* Another may be mapped there by now; but overlayfs gives a file two inode numbers. */
 	if (fd >= 0 && (origin->handle_has_path || info->st_ino == origin->inode))
 		return fd;
 	cleanup_close(&fd);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* The files that have something to probe: each is read once, and held open while it is probed. */
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "base/deadline.h"
 #include "base/log.h"
 #include "collect/runtime/runtime_collector.h"
 #include "runtime/search.h"
+#include "target/origin.h"
 
 #define MAX_FILES 256
 #define MAX_EMPTY_FILES 4096
@@ -15,38 +15,11 @@
 struct open_job {
 	const struct collect_settings *settings;
 	struct runtime_file file;
-	uint32_t pid; /* that maps it, or 0 */
-	uint64_t start, end, inode;
+	bool is_mapped;
+	struct origin origin;
 	bool is_given; /* by --runtime-lib */
 	bool may_work_later;
 };
-
-/* Through overlayfs, the same file can have two inode numbers. */
-static bool link_names(const char *link, const char *path)
-{
-	char target[PATH_MAX] = "";
-
-	return readlink(link, target, sizeof(target) - 1) > 0 && starts_with(target, path);
-}
-
-/* Another file may have taken its address, or its name. */
-static int open_mapped(struct open_job *job)
-{
-	uint32_t tid = proc_live_thread(job->pid);
-	AUTO_FREE char *mapped =
-		xasprintf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, job->start, job->end);
-	AUTO_FREE char *rooted = xasprintf("/proc/%u/root%s", tid, job->file.path);
-	const char *places[] = { mapped, rooted, job->file.path };
-
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-		AUTO_CLOSE int fd = open_regular_file(places[i], true, &job->file.identity);
-
-		if (fd >= 0 && (job->file.identity.st_ino == job->inode ||
-				(places[i] == mapped && link_names(mapped, job->file.path))))
-			return take_fd(&fd);
-	}
-	return -ENOENT;
-}
 
 static bool is_general(const char *path)
 {
@@ -70,7 +43,8 @@ static int read_file(void *argument)
 	const char *name = path_basename(file->path);
 	uint32_t types = job->settings->types;
 	struct elf_file elf;
-	int fd = job->pid ? open_mapped(job) : open_regular_file(file->path, true, &file->identity);
+	int fd = job->is_mapped ? origin_open(&job->origin, file->path, &file->identity) :
+				  open_regular_file(file->path, true, &file->identity);
 	int err = fd < 0 ? fd : elf_file_open(&elf, fd);
 
 	if (err)
@@ -195,7 +169,7 @@ static struct runtime_file *open_file(struct runtime *runtime, struct open_job *
 	int err = deadline_call(read_file, job, sizeof(*job), clock_now_ns() + FILE_TIMEOUT_NS);
 
 	if (err) {
-		if ((job->pid || err == -ETIMEDOUT) &&
+		if ((job->is_mapped || err == -ETIMEDOUT) &&
 		    runtime_warning_is_new(runtime, "read", path))
 			session_warn(runtime->session, "probes",
 				     "cannot read %s: %s; its calls are missing", path,
@@ -258,7 +232,10 @@ static struct runtime_file *open_if_wanted(struct runtime *runtime, uint32_t pid
 	if (map_get(&runtime->empty_files, empty_key))
 		return NULL;
 
-	struct open_job job = { .pid = pid, mapping->start, mapping->end, mapped->inode };
+	struct open_job job = {
+		.is_mapped = true,
+		.origin = origin_find(mapping, pid, pid, clock_now_ns() + FILE_TIMEOUT_NS),
+	};
 	struct runtime_file *file = open_file(runtime, &job, mapped->path);
 
 	if (runtime->empty_files.len == MAX_EMPTY_FILES)

@@ -17,6 +17,7 @@ enum walk_end {
 	WALK_OVERLOADED, /* the stack was not copied, to keep within the budget */
 	WALK_NO_FILE,
 	WALK_NOT_TAKEN,
+	WALK_CODE_REPLACED, /* BPF still had the rows of what was mapped there before */
 	NR_WALK_ENDS,
 };
 

@@ -3,12 +3,15 @@
 
 import platform
 import shutil
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import OWN_PID_NAMESPACE, XSYS, folded, read_line, run, stats, workload, xsys
+from harness import (OWN_PID_NAMESPACE, XSYS, folded, read_line, run, stats, wait_until, workload,
+                     xsys)
 
 REPORT = "report.xsysrep"
 QUIET = "-Wno-unused-parameter"
@@ -65,15 +68,19 @@ def test_kernel_where_perf_must_copy_the_stacks(monkeypatch):
     assert "Python frames" in stats(REPORT)["unavailable"][0]["source"]
 
 
-# Copies of stacks this large fill the ring if the reader is kept waiting; those are marked as cut.
-LARGE_STACK_SHARE = 0.7
+def share_of_large_stacks():
+    """Their copies fill the ring while the reader is kept waiting; those are counted as cut."""
+    overloaded = sum(row["samples"] for row in stats(REPORT)["cut_stacks"]
+                     if row["reason"].startswith("too many stacks")) / health()["samples"]
+    assert overloaded < 0.3
+    return 0.96 - overloaded / 0.6
 
 
 def test_900_frames_are_whole_and_2000_are_marked():
     profile(workload("split.c"), 300, 900)
-    assert_chain(["main", *["descend"] * 900, "seventy"], share=LARGE_STACK_SHARE)
+    assert_chain(["main", *["descend"] * 900, "seventy"], share=share_of_large_stacks())
     profile(workload("split.c"), 300, 2000)
-    assert_chain([*["descend"] * 1000, "seventy"], share=LARGE_STACK_SHARE, root="[truncated]")
+    assert_chain([*["descend"] * 1000, "seventy"], share_of_large_stacks(), root="[truncated]")
     assert stats(REPORT)["cut_stacks"][0]["reason"] == "the stack is too deep"
 
 
@@ -86,7 +93,7 @@ def test_900_frames_are_whole_and_2000_are_marked():
 ])
 def test_hard_chains(mode, chain):
     profile(workload("chains.c", QUIET), mode)
-    assert_chain(chain, share=LARGE_STACK_SHARE if mode == "roomy" else 1)
+    assert_chain(chain, share=share_of_large_stacks() if mode == "roomy" else 1)
     assert health()["guessed_stacks"] <= 2
     if mode == "vdso":
         assert "[vdso]" in {row["module"] for row in stats(REPORT)["functions"][:3]}
@@ -154,14 +161,29 @@ def test_container_with_its_own_files_and_debug_file_by_build_id():
     assert_chain(["main", "descend", "descend", "seventy"])
 
 
+def maps_of_children(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [Path(f"/proc/{child}/maps").read_text() for child in children]
+
+
 def plugin(name, padding):
     return workload("plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DPADDING={padding}")
 
 
-def test_libraries_that_replace_each_other_at_one_address():
-    profile(workload("chains.c", QUIET), "dlopen", *[plugin("first", 8), plugin("other", 72)] * 2)
-    assert_chain(["main", "loads", "plugin_run", "first"], share=1)
-    assert_chain(["main", "loads", "plugin_run", "other"], share=1)
+@pytest.mark.parametrize("is_heard_late", [False, True])
+def test_libraries_that_replace_each_other_at_one_address(is_heard_late, spawn):
+    libraries = [plugin("other", 72), plugin("first", 8)] * 4
+    profiler = spawn(XSYS, "profile", "-r=cpu", "-F=999", "-o", REPORT,
+                     workload("chains.c", QUIET), "dlopen", *libraries)
+    for library in libraries[:2] if is_heard_late else []:
+        wait_until(lambda: any(str(library) in maps for maps in maps_of_children(profiler.pid)))
+        time.sleep(0.1)
+        profiler.send_signal(signal.SIGSTOP if library == libraries[0] else signal.SIGCONT)
+    assert profiler.wait(timeout=60) == 0
+    for name in ("first", "other"):
+        assert_chain(["main", "loads", "plugin_run", name], share=0.5)
+        assert all(stack[0] == "[truncated]" or stack[stack.index(name) - 2] == "loads"
+                   for stack, _ in through(name))
     first, other = (sum(n for _, n in through(name)) for name in ("first", "other"))
     assert first == pytest.approx(other, rel=0.3)
 

@@ -59,12 +59,12 @@ static void on_begun(void *context, struct space *space, const struct space *par
 	jit_maps_forget(&stacks->namer.jit_maps, space->pid);
 }
 
-static void on_mapped(void *context, struct space *space, const struct mapping *mapping)
+static void on_mapped(void *context, struct space *space, struct mapping *mapping)
 {
 	struct stacks *stacks = context;
 
 	if (stacks->teacher)
-		teacher_unmap(stacks->teacher, space->pid, mapping);
+		teacher_unmap(stacks->teacher, space, mapping);
 	if (!space->annex && may_be_python(space, mapping))
 		check_for_python(stacks, space, mapping);
 }
@@ -180,8 +180,12 @@ uint32_t stacks_resolve_raw(struct stacks *stacks, const struct task_identity *i
 		user || raw.nr_native ? spaces_get(stacks->spaces, identity->pid, time_ns) : NULL;
 	struct view view = { &stacks->images, space, time_ns };
 	struct native_walk *walk = &stacks->walk;
+	size_t misread = teacher_first_misread_frame(&view, raw.native, raw.nr_native);
 
-	if (user) {
+	if (misread < raw.nr_native) {
+		raw.nr_native = misread + 1;
+		raw.native_end = WALK_CODE_REPLACED;
+	} else if (user) {
 		walk->frames.len = 0;
 		for (size_t i = 0; i < raw.nr_native; i++)
 			vec_push(&walk->frames, raw.native[i]);

@@ -18,6 +18,7 @@ static const char *const cut_reasons[NR_WALK_ENDS] = {
 	[WALK_OVERLOADED] = "too many stacks ran through new code at once",
 	[WALK_NO_FILE] = "a mapped file could not be read",
 	[WALK_NOT_TAKEN] = "the user stack could not be taken",
+	[WALK_CODE_REPLACED] = "a library had just taken the place of another",
 };
 
 /* What lies between the traced thread and the helper that took its kernel stack. */

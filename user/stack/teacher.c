@@ -7,6 +7,7 @@
 
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "kernel/features.h"
 #include "stack/raw_stack.h"
 
@@ -15,6 +16,7 @@
 #define TIGHT_ROWS (SAFETY_ROWS + MAX_PAGE_ROWS)
 /* A page whose guesses keep failing is left to user space. */
 #define MAX_LESSONS_PER_PAGE 32
+#define SETTLE_NS NS_PER_S
 
 struct page {
 	uint64_t key, first_row; /* rows count up without wrapping */
@@ -263,6 +265,15 @@ static bool add_mapping(struct known_space *space, const struct location *at)
 	return true;
 }
 
+/* In a process that swaps libraries, a new one would soon leave stale rows in its turn. */
+static bool is_likely_to_stay(const struct view *view, const struct mapping *mapping)
+{
+	uint64_t withdrawn_ns = view->space->withdrawn_ns;
+
+	return !mapping->died_ns &&
+	       (!withdrawn_ns || view->time_ns >= MIN(withdrawn_ns, mapping->born_ns) + SETTLE_NS);
+}
+
 void teacher_teach(struct teacher *teacher, const struct view *view, const struct native_walk *walk,
 		   bool with_mappings)
 {
@@ -276,7 +287,7 @@ void teacher_teach(struct teacher *teacher, const struct view *view, const struc
 		if (!at.image || at.address >> IMAGE_SHIFT)
 			continue;
 		teach_page(teacher, &at);
-		if (space && at.mapping != previous && !at.mapping->died_ns)
+		if (space && at.mapping != previous && is_likely_to_stay(view, at.mapping))
 			changed |= add_mapping(space, &at);
 		previous = at.mapping;
 	}
@@ -318,10 +329,30 @@ void teacher_set_python(struct teacher *teacher, uint32_t pid, const struct pyth
 	publish_space(teacher, pid, space);
 }
 
-void teacher_unmap(struct teacher *teacher, uint32_t pid, const struct mapping *mapping)
+void teacher_unmap(struct teacher *teacher, struct space *space, struct mapping *mapping)
 {
-	struct known_space *space = map_get_pointer(&teacher->spaces, pid);
+	struct known_space *known = map_get_pointer(&teacher->spaces, space->pid);
 
-	if (space && remove_overlaps(space, mapping->start, mapping->end))
-		publish_space(teacher, pid, space);
+	if (known && remove_overlaps(known, mapping->start, mapping->end)) {
+		publish_space(teacher, space->pid, known);
+		space->withdrawn_ns = clock_now_ns();
+	}
+	/* Several may have come and gone at that address before we heard of the first. */
+	if (mapping->born_ns < space->withdrawn_ns)
+		mapping->misread_until_ns = space->withdrawn_ns;
+}
+
+size_t teacher_first_misread_frame(const struct view *view, const struct native_frame *frames,
+				   size_t count)
+{
+	if (!view->space || view->time_ns >= view->space->withdrawn_ns)
+		return count;
+	for (size_t i = 0; i < count; i++) {
+		const struct mapping *mapping =
+			space_find(view->space, native_code_address(&frames[i]), view->time_ns);
+
+		if (mapping && view->time_ns < mapping->misread_until_ns)
+			return i;
+	}
+	return count;
 }

@@ -19,7 +19,10 @@ void teacher_teach(struct teacher *teacher, const struct view *view, const struc
 void teacher_begin_space(struct teacher *teacher, uint32_t pid, uint32_t parent_pid);
 void teacher_set_python(struct teacher *teacher, uint32_t pid, const struct python_process *python);
 /* Withdraw what @mapping has replaced. */
-void teacher_unmap(struct teacher *teacher, uint32_t pid, const struct mapping *mapping);
+void teacher_unmap(struct teacher *teacher, struct space *space, struct mapping *mapping);
+/* The first of @frames that BPF left by rows which were withdrawn too late; or @count. */
+size_t teacher_first_misread_frame(const struct view *view, const struct native_frame *frames,
+				   size_t count);
 void teacher_end_space(struct teacher *teacher, uint32_t pid);
 
 void teacher_allow_copies(struct teacher *teacher, int64_t count);

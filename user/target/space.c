@@ -92,8 +92,8 @@ static void splice_mappings(struct space *space, size_t from, size_t to, const s
 	space->mappings.len = from + count + tail;
 }
 
-const struct mapping *space_add(struct space *space, const struct mapping_source *source,
-				uint64_t time_ns)
+struct mapping *space_add(struct space *space, const struct mapping_source *source,
+			  uint64_t time_ns)
 {
 	struct mapping fresh = { source->start, source->end, source->offset,
 				 time_ns,	0,	     file_new(source) };

@@ -16,6 +16,7 @@ struct mapping {
 	uint64_t start, end, offset;
 	uint64_t born_ns, died_ns;
 	struct mapped_file *file;
+	uint64_t misread_until_ns; /* for the space's owner */
 };
 
 struct space {
@@ -25,7 +26,7 @@ struct space {
 	VEC(struct mapping) mappings; /* in order of address */
 	VEC(struct mapping) replaced;
 	void *annex; /* its owner's; freed with it */
-	uint64_t guesses_repaid_ns; /* its owner's too */
+	uint64_t guesses_repaid_ns, withdrawn_ns; /* its owner's too */
 
 	/* For spaces.c. */
 	struct space *older;
@@ -44,8 +45,8 @@ struct space *space_fork(const struct space *parent, uint32_t pid, uint64_t born
 void space_free(struct space *space);
 
 /* The new mapping, valid until the next; or NULL if it was known. It replaces what it overlaps. */
-const struct mapping *space_add(struct space *space, const struct mapping_source *source,
-				uint64_t time_ns);
+struct mapping *space_add(struct space *space, const struct mapping_source *source,
+			  uint64_t time_ns);
 /* What was at @address at @time_ns, or NULL. */
 const struct mapping *space_find(const struct space *space, uint64_t address, uint64_t time_ns);
 void space_forget_replaced(struct space *space, uint64_t before_ns);

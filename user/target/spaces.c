@@ -90,7 +90,7 @@ static struct space *begin(struct spaces *spaces, struct space *space, const str
 static void add_mapping(struct spaces *spaces, struct space *space,
 			const struct mapping_source *source, uint64_t time_ns)
 {
-	const struct mapping *mapping = space_add(space, source, time_ns);
+	struct mapping *mapping = space_add(space, source, time_ns);
 
 	if (mapping)
 		NOTIFY(spaces, mapped, space, mapping);

@@ -12,7 +12,7 @@ struct space_listener {
 	/* After an exec, or a first look, the space is empty and @parent NULL. */
 	void (*begun)(void *context, struct space *space, const struct space *parent);
 	/* Not for the mappings that a fork copies. */
-	void (*mapped)(void *context, struct space *space, const struct mapping *mapping);
+	void (*mapped)(void *context, struct space *space, struct mapping *mapping);
 	void (*ended)(void *context, uint32_t pid);
 };
 

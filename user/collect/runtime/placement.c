@@ -20,7 +20,7 @@ static void mark_late(struct runtime *runtime, struct runtime_file *file, uint32
 			     can_be_named ? "; name it with --runtime-lib to have them all" : "");
 }
 
-static void on_mapped(void *context, struct space *space, const struct mapping *mapping)
+static void on_mapped(void *context, struct space *space, struct mapping *mapping)
 {
 	struct runtime *runtime = context;
 

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from cluster import NETWORK, NODES, PASSWORD, SKEW_S, USER, Cluster
-from harness import XSYS, read_line, run, stats, wait_until, xsys
+from harness import XSYS, read_line, run, stats, wait_until, workload, xsys
 from jobs import (MPIRUN, SCREEN_LINES, rank_environment, rank_of, ring, saved_dump,
                   synthetic_dumps)
 
@@ -163,6 +164,16 @@ def test_of_many_hosts_what_arrived_by_the_deadline_is_merged(canned_hosts):
     assert len(document["processes"]) == 8 * 61 and len(diagnosis["missing_ranks"]) == 8 * 3
     assert diagnosis["suspect_ranks"] == [3]
     assert "n63: its report is larger than 256 MiB" in result.stderr
+
+
+def test_a_probed_file_need_only_exist_on_the_host(canned_hosts):
+    Path("bin/ssh").write_text("#!/bin/sh\ncd said && exec sh -s\n")
+    shutil.copy(workload("vm_phases.c"), "said/job")
+    profile = "profile", "--host=n1", "-r=memory", "-o", "report"
+    refusal = xsys(*profile, "--runtime-lib=./absent", "./job", 1, status=1).stderr
+    assert "n1: --runtime-lib: cannot open ./absent" in refusal
+    xsys(*profile, "--runtime-lib=./job", "--probe=./job:nap", "./job", 3)
+    assert [(row["function"], row["calls"]) for row in stats("report")["api"]] == [("nap", 3)]
 
 
 def test_a_rank_that_has_gone_heads_the_dump(spawn):

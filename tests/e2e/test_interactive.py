@@ -2,6 +2,7 @@
 """launch, start, stop, cancel and shutdown; --delay and --max-report-size."""
 
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import (WORKLOADS, XSYS, folded, only_error, process_state, read_line, stats,
-                     wait_until, xsys)
+                     wait_until, workload, xsys)
 from running import AS_NOBODY, NOBODY, UNDER_SUDO, finish, processes
 
 OBEDIENT = [sys.executable, "-S", WORKLOADS / "obedient.py"]
@@ -46,6 +47,19 @@ def test_each_report_holds_only_its_own_time(spawn, sockets):
     print("exit 7", file=child.stdin, flush=True)
     assert finish(child, status=7)[0] == ""
     assert not list(sockets.iterdir())
+
+
+def test_a_probed_file_is_relative_to_the_subcommand_that_names_it(spawn):
+    Path("other").mkdir()
+    shutil.copy(workload("vm_phases.c"), "job")
+    child = spawn(XSYS, "launch", "-r=memory", "--probe=./job:spin", "sh", "-c",
+                  "echo; read line; ./job 2")
+    read_line(child.stdout)
+    xsys("start", "--probe=../job:nap", "-o", "report", cwd="other")
+    print(file=child.stdin, flush=True)
+    finish(child)
+    assert {row["function"]: row["calls"] for row in stats("other/report")["api"]} == {
+        "spin": 2, "nap": 2}
 
 
 def test_a_late_start_has_whole_python_stacks(spawn):

@@ -135,6 +135,8 @@ int collect_arguments_finish(struct collect_arguments *arguments,
 	struct collect_settings *settings = &arguments->settings;
 	bool has_selection = !selection_is_empty(&settings->selection);
 
+	if (!arguments->is_for_other_hosts && probe_files_resolve(settings, arguments->base))
+		return -EINVAL;
 	if (command->count && has_selection)
 		return log_fail(-EINVAL, "give a target option or a COMMAND ('%s'), not both",
 				command->values[0]);

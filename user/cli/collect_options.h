@@ -10,6 +10,8 @@ extern const struct cli_option selection_options[];
 
 struct collect_arguments {
 	bool allows_msprof; /* set by the commands whose runs are short */
+	bool is_for_other_hosts; /* so the files that it names need not be here */
+	const char *base; /* what they are relative to; NULL: the working directory */
 	struct collect_settings settings;
 	bool has_resources, has_traces;
 	unsigned int sampling; /* an index into the choices of -s */

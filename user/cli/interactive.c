@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/kernel_options.h"
+#include "cli/probe_options.h"
 #include "cli/recorder.h"
 
 /* A plan, with the words that its options point into. */
@@ -124,7 +125,8 @@ static struct order *read_start(const struct server *server, char **words, const
 	struct collect_arguments *arguments = &order->plan.arguments, before;
 	struct cli_operands command;
 	enum log_level level = log_get_level();
-	bool parsed = parse_launch(order, &server->launch_text, &command);
+	bool parsed = parse_launch(order, &server->launch_text, &command) &&
+		      !probe_files_resolve(&arguments->settings, NULL);
 
 	/* Parsing set the level that "launch" was given. */
 	log_set_level(level);
@@ -132,6 +134,7 @@ static struct order *read_start(const struct server *server, char **words, const
 	if (parsed && parse_start(order, words, directory)) {
 		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it was copied whole */
 		*changes_settings = memcmp(&before, arguments, sizeof(before)) != 0;
+		arguments->base = directory;
 		if (!collect_arguments_finish(arguments, &command, RECORDER_DEFAULT_HZ) &&
 		    !results_check(&order->plan.results))
 			return order;

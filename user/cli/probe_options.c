@@ -7,42 +7,58 @@
 
 #define TIMED_SUFFIX ":timed"
 
-/* The real path of a library that the user named, which the caller frees. Logs its failure. */
-static char *open_library(const char *spelling, const char *path, struct elf_file *file)
+/* Open a library that the user named, and put its real path in @path. Logs its failure. */
+static int open_library(const char *spelling, const char *base, char **path, struct elf_file *file)
 {
-	int fd = open_regular_file(path, true, &(struct stat){});
+	AUTO_FREE char *full = base && **path != '/' ? xasprintf("%s/%s", base, *path) :
+						       xstrdup(*path);
+	int fd = open_regular_file(full, true, &(struct stat){});
 	int err = fd < 0 ? fd : elf_file_open(file, fd);
 
 	if (err == -ENOEXEC)
-		log_error("%s: %s is not a library or a program for this machine", spelling, path);
-	else if (err)
-		log_error("%s: cannot open %s: %s", spelling, path, strerror(-err));
-	return err ? NULL : realpath(path, NULL) ?: xstrdup(path);
+		return log_fail(err, "%s: %s is not a library or a program for this machine",
+				spelling, *path);
+	if (err)
+		return log_fail(err, "%s: cannot open %s: %s", spelling, *path, strerror(-err));
+	free(*path);
+	*path = realpath(full, NULL) ?: xstrdup(full);
+	return 0;
 }
 
-static int check_function(const char *spelling, struct user_probe *probe)
+static int check_function(const char *base, struct user_probe *probe)
 {
 	struct sites sites = {};
 	struct elf_file file;
-	char *path = open_library(spelling, probe->library, &file);
+	int err = open_library("--probe", base, &probe->library, &file);
 
-	if (!path)
-		return -EINVAL;
-	free(probe->library);
-	probe->library = path;
-
-	int err = sites_add_user_probe(&file, probe, &sites);
-
+	if (err)
+		return err;
+	err = sites_add_user_probe(&file, probe, &sites);
 	if (err && elf_file_symbol(&file, probe->symbol, STT_GNU_IFUNC, &(GElf_Sym){}))
-		log_error("%s: %s only chooses among functions when %s is loaded; probe one of "
-			  "those",
-			  spelling, probe->symbol, path);
+		log_error("--probe: %s only chooses among functions when %s is loaded; probe one "
+			  "of those",
+			  probe->symbol, probe->library);
 	else if (err)
-		log_error("%s: %s has no function %s; see nm, and give a C++ name mangled",
-			  spelling, path, probe->symbol);
+		log_error("--probe: %s has no function %s; see nm, and give a C++ name mangled",
+			  probe->library, probe->symbol);
 	elf_file_close(&file);
 	vec_free(&sites.list);
 	return err;
+}
+
+int probe_files_resolve(struct collect_settings *settings, const char *base)
+{
+	vec_foreach(probe, &settings->probes)
+		if (strchr(probe->library, '/') && check_function(base, probe))
+			return -EINVAL;
+	vec_foreach(path, &settings->runtime_libraries) {
+		struct elf_file file;
+
+		if (open_library("--runtime-lib", base, path, &file))
+			return -EINVAL;
+		elf_file_close(&file);
+	}
+	return 0;
 }
 
 int probe_set_function(const struct cli_value *value)
@@ -64,24 +80,16 @@ int probe_set_function(const struct cli_value *value)
 				value->spelling, text);
 	probe.library = xstrndup(text, colon - text);
 	probe.symbol = colon + 1;
-
-	int err = strchr(probe.library, '/') ? check_function(value->spelling, &probe) : 0;
-
 	vec_push(&settings->probes, probe);
 	settings->types |= TYPE_BIT(TRACE_PROBE);
-	return err;
+	return 0;
 }
 
 int probe_set_library(const struct cli_value *value)
 {
 	struct collect_settings *settings = value->field;
-	struct elf_file file;
-	char *path = open_library(value->spelling, value->text, &file);
 
-	if (!path)
-		return -EINVAL;
-	elf_file_close(&file);
-	vec_push(&settings->runtime_libraries, path);
+	vec_push(&settings->runtime_libraries, xstrdup(value->text));
 	return 0;
 }
 

@@ -64,11 +64,13 @@ static int run(int argc, char **argv)
 	remote_init(&remote, argv);
 	if (!cli_parse(&profile_command, groups, ARRAY_SIZE(groups), argv, &operands))
 		return operands.exit_status;
+	plan.arguments.is_for_other_hosts =
+		remote_is_wanted(&remote, &plan.arguments.settings.selection);
 	if (collect_arguments_finish(&plan.arguments, &operands, RECORDER_DEFAULT_HZ) ||
 	    remote_check(&remote, &plan.arguments.settings.selection) ||
 	    results_claim_stdout(&plan.results) || results_check(&plan.results))
 		return EXIT_USAGE;
-	if (remote_is_wanted(&remote, &plan.arguments.settings.selection))
+	if (plan.arguments.is_for_other_hosts)
 		return profile_elsewhere(&plan, &remote);
 	return supervise(run_profile, &plan);
 }

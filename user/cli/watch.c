@@ -31,12 +31,33 @@ struct daemon {
 	bool interrupted;
 };
 
+/* The number of "USR1", "SIGusr1" or "10"; else a logged -EINVAL. */
+static int parse_signal(const char *spelling, const char *text)
+{
+	const char *name = strncasecmp(text, "SIG", 3) ? text : text + 3;
+	struct nearest nearest = { .typed = name };
+	uint64_t number;
+
+	if (!parse_uint(name, &number))
+		return number >= 1 && number <= 64 ?
+			       (int)number :
+			       log_fail(-EINVAL, "%s takes signals from 1 to 64, not %s", spelling,
+					text);
+	for (int signal = 1; signal < 32; signal++) {
+		if (!strcasecmp(name, sigabbrev_np(signal)))
+			return signal;
+		nearest_offer(&nearest, sigabbrev_np(signal));
+	}
+	return log_fail(-EINVAL, "%s: there is no signal '%s'; did you mean '%s'?", spelling, text,
+			nearest.best);
+}
+
 static int set_signals(const struct cli_value *value)
 {
 	char *rest = value->text;
 
 	for (const char *item; (item = text_next_item(&rest));) {
-		int signal = signal_parse(value->spelling, item);
+		int signal = parse_signal(value->spelling, item);
 
 		if (signal < 0)
 			return signal;

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* --on-signal: collects the signals of one window, and then dumps all targets. */
+/* --on-signal: hears the targets' signals, and dumps all targets when a window ends. */
 #pragma once
 
 #include "watch/watch.h"
 
 struct signal_probe;
-
-/* The number of "USR1", "SIGusr1" or "10"; else a logged -EINVAL. */
-int signal_parse(const char *spelling, const char *text);
 
 /* Before the session starts. Logs its failure. */
 int signal_probe_open(struct watch *watch, struct signal_probe **out);

@@ -4,18 +4,7 @@
 #include "base/supervisor.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/kernel_options.h"
-#include "cli/probe_options.h"
-#include "cli/recorder.h"
-
-/* A plan, with the words that its options point into. */
-struct order {
-	struct plan plan;
-	const char *session;
-	struct buffer launch_text, start_text;
-	char **launch_words, **start_words;
-	char *directory;
-};
+#include "cli/order.h"
 
 struct server {
 	struct buffer launch_text; /* as typed: parsing cuts words up */
@@ -29,120 +18,6 @@ struct server {
 	char *last_report;
 };
 
-static const struct cli_option session_options[] = {
-	{ 0, "session", "NAME", "Which session; '" DEFAULT_SESSION "' by default", control_set_name,
-	  offsetof(struct order, session) },
-	{},
-};
-
-static struct order *order_new(void)
-{
-	struct order *order = xcalloc(1, sizeof(*order));
-
-	*order = (struct order){ .plan = PLAN_INIT, .session = DEFAULT_SESSION };
-	return order;
-}
-
-static void order_free(struct order *order)
-{
-	if (!order)
-		return;
-	plan_free(&order->plan);
-	buffer_free(&order->launch_text);
-	buffer_free(&order->start_text);
-	free((void *)order->launch_words);
-	free((void *)order->start_words);
-	free(order->directory);
-	free(order);
-}
-
-static bool parse(const struct cli_command *command, char **words, struct order *order,
-		  struct cli_operands *operands)
-{
-	const struct cli_group groups[] = {
-		{ session_options, order },
-		{ collect_options, &order->plan.arguments },
-		{ plan_options, &order->plan },
-		{ results_options, &order->plan.results },
-		/* The last two are for "launch" alone. */
-		{ selection_options, &order->plan.arguments.settings.selection },
-		{ kernel_options },
-	};
-	size_t count = command == &launch_command ? ARRAY_SIZE(groups) :
-		       command == &start_command  ? ARRAY_SIZE(groups) - 2 :
-						    1;
-
-	return cli_parse(command, groups, count, words, operands);
-}
-
-static bool parse_launch(struct order *order, const struct buffer *text,
-			 struct cli_operands *command)
-{
-	buffer_append(&order->launch_text, text->data, text->len);
-	order->launch_words = words_unpack(&order->launch_text);
-	return parse(&launch_command, order->launch_words, order, command);
-}
-
-/* An option of "start" replaces that of "launch", where repeating it would add or conflict. */
-static bool parse_start(struct order *order, char **words, const char *directory)
-{
-	struct collect_arguments *arguments = &order->plan.arguments;
-	struct results *results = &order->plan.results;
-	const struct plan launch = order->plan;
-	uint32_t kept_types = launch.arguments.settings.types;
-	struct cli_operands operands;
-
-	arguments->settings.types = 0;
-	arguments->has_resources = arguments->has_traces = false;
-	results->parent = results->pattern = NULL;
-	words_pack(&order->start_text, words);
-	order->start_words = words_unpack(&order->start_text);
-	if (!parse(&start_command, order->start_words, order, &operands))
-		return false;
-	kept_types &= (arguments->has_resources ? 0 : RESOURCE_TYPES) |
-		      (arguments->has_traces ? 0 : TRACE_TYPES);
-	arguments->settings.types |= kept_types;
-	arguments->has_resources |= launch.arguments.has_resources;
-	arguments->has_traces |= launch.arguments.has_traces;
-
-	bool keeps_place = !results->parent && !results->pattern &&
-			   (launch.results.parent || launch.results.pattern);
-
-	if (keeps_place) {
-		results->parent = launch.results.parent;
-		results->pattern = launch.results.pattern;
-	}
-	order->directory = keeps_place ? getcwd(NULL, 0) : xstrdup(directory);
-	results->base = order->directory;
-	return true;
-}
-
-/* NULL after a logged usage error. */
-static struct order *read_start(const struct server *server, char **words, const char *directory,
-				bool *changes_settings)
-{
-	struct order *order = order_new();
-	struct collect_arguments *arguments = &order->plan.arguments, before;
-	struct cli_operands command;
-	enum log_level level = log_get_level();
-	bool parsed = parse_launch(order, &server->launch_text, &command) &&
-		      !probe_files_resolve(&arguments->settings, NULL);
-
-	/* Parsing set the level that "launch" was given. */
-	log_set_level(level);
-	memcpy(&before, arguments, sizeof(before));
-	if (parsed && parse_start(order, words, directory)) {
-		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it was copied whole */
-		*changes_settings = memcmp(&before, arguments, sizeof(before)) != 0;
-		arguments->base = directory;
-		if (!collect_arguments_finish(arguments, &command, RECORDER_DEFAULT_HZ) &&
-		    !results_check(&order->plan.results))
-			return order;
-	}
-	order_free(order);
-	return NULL;
-}
-
 static int start(struct server *server, const char *directory, char **words)
 {
 	struct recorder *recorder = &server->recorder;
@@ -153,7 +28,8 @@ static int start(struct server *server, const char *directory, char **words)
 				"session '%s' has been started; stop or cancel it first",
 				server->launch->session);
 
-	struct order *order = read_start(server, words, directory, &changes_settings);
+	struct order *order =
+		order_for_start(&server->launch_text, words, directory, &changes_settings);
 
 	if (!order)
 		return EXIT_USAGE;
@@ -280,7 +156,7 @@ static int run_launch(int argc, char **argv)
 	int status = EXIT_USAGE;
 
 	words_pack(&server.launch_text, argv);
-	if (!parse_launch(server.launch, &server.launch_text, &command))
+	if (!order_parse_launch(server.launch, &server.launch_text, &command))
 		status = command.exit_status;
 	else if (!command.count && selection_is_empty(&plan->arguments.settings.selection))
 		log_error("launch needs a COMMAND, or a target such as --tree=PID");
@@ -300,7 +176,7 @@ static int call(const struct cli_command *command, char **argv)
 	int status;
 
 	words_pack(&words, argv);
-	if (!parse(command, argv, order, &operands))
+	if (!order_parse(command, argv, order, &operands))
 		status = operands.exit_status;
 	else if (operands.count)
 		status = log_fail(EXIT_USAGE,

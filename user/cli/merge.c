@@ -7,7 +7,7 @@
 #include "base/output.h"
 #include "cli/commands.h"
 #include "cli/report_input.h"
-#include "cli/results.h"
+#include "cli/report_name.h"
 #include "render/dump.h"
 #include "render/summary.h"
 

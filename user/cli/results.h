@@ -24,11 +24,6 @@ struct results {
 /* For a group whose base is a struct results. */
 extern const struct cli_option results_options[];
 
-/* "NAME.xsysrep", with %h, %p (@pid), %t, %q{VAR} and %% expanded. Logs a usage error. */
-int report_name_expand(const char *pattern, unsigned int pid, char **path);
-/* Log a usage error in it, and warn of a "-" that will name a file. */
-int report_name_check(const char *pattern);
-
 /* Log a usage error in the options. */
 int results_check(const struct results *results);
 /*

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from device_doubles import ascend
 from harness import (WORKLOADS, XSYS, folded, only_error, process_state, read_line, stats,
                      wait_until, workload, xsys)
 from running import AS_NOBODY, NOBODY, UNDER_SUDO, finish, processes
@@ -96,6 +97,25 @@ def test_options_of_start_replace_those_of_launch(spawn):
     for report, types in (result, "os"), ("usual.xsysrep", "memory"):
         facts = {row["fact"]: row["value"] for row in stats(report)["facts"]}
         assert (facts["collected"], facts["counter interval"]) == (types, "50 ms")
+
+
+def test_start_replaces_the_devices_of_launch(spawn):
+    child, _ = launch(spawn, "-d=0", env=ascend())
+    for name, options, device in ("other", ["-d=1"], 1), ("usual", [], 0):
+        xsys("start", "-o", name, *options)
+        tell(child, "burn 0.3")
+        xsys("stop")
+        assert [str(row["device"]) for row in stats(name)["device_dram"]] == [str(device)]
+
+
+def test_the_traces_of_start_leave_the_probes_of_launch(spawn):
+    child = spawn(XSYS, "launch", "-r=memory", f"--probe={workload('vm_phases.c')}:nap", "sh", "-c",
+                  'echo; read line; "$0" 2', workload("vm_phases.c"))
+    read_line(child.stdout)
+    xsys("start", "-t=osrt", "-o", "report")
+    print(file=child.stdin, flush=True)
+    finish(child)
+    assert [(row["function"], row["calls"]) for row in stats("report")["api"]] == [("nap", 2)]
 
 
 def test_cancel_leaves_nothing(spawn, sockets):

@@ -61,6 +61,16 @@ bool order_parse_launch(struct order *order, const struct buffer *text,
 	return order_parse(&launch_command, order->launch_words, order, command);
 }
 
+static void inherit_devices(struct collect_settings *settings, id_ranges devices, bool all)
+{
+	if (settings->devices.len || settings->all_devices) {
+		vec_free(&devices);
+		return;
+	}
+	settings->devices = devices;
+	settings->all_devices = all;
+}
+
 /* An option of "start" replaces that of "launch", where repeating it would add or conflict. */
 static bool parse_start(struct order *order, char **words, const char *directory)
 {
@@ -71,14 +81,20 @@ static bool parse_start(struct order *order, char **words, const char *directory
 	struct cli_operands operands;
 
 	arguments->settings.types = 0;
-	arguments->has_resources = arguments->has_traces = false;
+	arguments->settings.devices = (id_ranges){};
+	arguments->has_resources = arguments->has_traces = arguments->settings.all_devices = false;
 	results->parent = results->pattern = NULL;
 	words_pack(&order->start_text, words);
 	order->start_words = words_unpack(&order->start_text);
-	if (!order_parse(&start_command, order->start_words, order, &operands))
+
+	bool parsed = order_parse(&start_command, order->start_words, order, &operands);
+
+	inherit_devices(&arguments->settings, launch.arguments.settings.devices,
+			launch.arguments.settings.all_devices);
+	if (!parsed)
 		return false;
 	kept_types &= (arguments->has_resources ? 0 : RESOURCE_TYPES) |
-		      (arguments->has_traces ? 0 : TRACE_TYPES);
+		      (arguments->has_traces ? TYPE_BIT(TRACE_PROBE) : TRACE_TYPES);
 	arguments->settings.types |= kept_types;
 	arguments->has_resources |= launch.arguments.has_resources;
 	arguments->has_traces |= launch.arguments.has_traces;

@@ -6,7 +6,8 @@
 
 const volatile __u64 threshold_ns;
 
-__u64 start_ns;
+/* After @stop_ns no call begins. */
+__u64 start_ns, stop_ns;
 
 DEFINE_MAP(calls, BPF_MAP_TYPE_HASH, MAX_TRACKED_THREADS, __u32, struct syscall_span, 0);
 
@@ -30,7 +31,7 @@ int BPF_PROG(on_enter, struct pt_regs *regs, long number)
 	bool is_new;
 	struct syscall_span *call = find_call(current_task(), &is_new);
 
-	if (call)
+	if (call && !stop_ns)
 		*call = (struct syscall_span){ bpf_ktime_get_ns(), number,
 					       syscall_first_argument(regs) };
 	cost_end(cost, COST_SAMPLING);

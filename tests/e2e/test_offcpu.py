@@ -91,6 +91,13 @@ def test_waits_that_end_while_the_run_does(without, monkeypatch):
     assert max(rows)[0] <= stats(REPORT)["runs"][0]["duration_s"] * 1e9
 
 
+def test_system_calls_that_return_while_the_run_ends():
+    xsys("profile", "-s=none", "-t=osrt", "-p=2", "-o", REPORT, workload("waiting.c", QUIET),
+         "staggered")
+    calls = {row["syscall"]: row["calls"] for row in stats(REPORT)["syscalls"]}
+    assert calls["clock_nanosleep"] == 500 + 1
+
+
 def test_long_system_calls_are_events_with_stacks():
     truth = run_mixed("-s=none", "-t=osrt", "--osrt-threshold=45ms")
     xsys("export", "--format=chrome", "-o", "trace.json", REPORT)

@@ -11,6 +11,7 @@ struct osrt {
 	struct session *session;
 	struct osrt_bpf *bpf;
 	uint64_t end_ns;
+	struct map swept; /* the threads whose unfinished call has been written */
 };
 
 static void write_call(struct osrt *osrt, const struct task_identity *identity,
@@ -30,14 +31,24 @@ static void write_call(struct osrt *osrt, const struct task_identity *identity,
 	report_write_event(osrt->session->report, &event, stack);
 }
 
+static bool is_long_at_end(const struct osrt *osrt, const struct syscall_span *call)
+{
+	return call->start_ns &&
+	       call->start_ns + osrt->session->settings->osrt_threshold_ns <= osrt->end_ns;
+}
+
 static void on_call(void *context, const void *data, size_t size)
 {
 	const struct stack_record *record = data;
+	const struct syscall_span *call = (const void *)record->payload;
 	struct osrt *osrt = context;
+	bool is_late = osrt->end_ns && record->time_ns > osrt->end_ns;
 
-	if (session_is_prelude(osrt->session, &record->identity))
+	if (session_is_prelude(osrt->session, &record->identity) ||
+	    (is_late &&
+	     (!is_long_at_end(osrt, call) || map_get(&osrt->swept, record->identity.tid))))
 		return;
-	write_call(osrt, &record->identity, (const void *)record->payload, record->time_ns,
+	write_call(osrt, &record->identity, call, is_late ? osrt->end_ns : record->time_ns,
 		   stacks_resolve(osrt->session->stacks, record));
 }
 
@@ -58,8 +69,7 @@ static bool is_in_long_call(void *context, const struct thread_record *thread)
 	const struct osrt *osrt = context;
 	struct syscall_span call = call_under_way(osrt, thread);
 
-	return call.start_ns && call.number == thread->syscall && !thread->on_cpu &&
-	       call.start_ns + osrt->session->settings->osrt_threshold_ns <= osrt->end_ns;
+	return is_long_at_end(osrt, &call) && call.number == thread->syscall && !thread->on_cpu;
 }
 
 static void write_unfinished(void *context, const struct thread_record *thread, uint32_t stack)
@@ -67,7 +77,11 @@ static void write_unfinished(void *context, const struct thread_record *thread, 
 	struct osrt *osrt = context;
 	struct syscall_span call = call_under_way(osrt, thread);
 
+	/* If it has returned by now, the kernel has sent it. */
+	if (!call.start_ns)
+		return;
 	write_call(osrt, &thread->identity, &call, osrt->end_ns, stack);
+	map_set(&osrt->swept, thread->identity.tid, true);
 }
 
 static uint32_t osrt_open(void *state, struct session *session)
@@ -101,10 +115,11 @@ static void osrt_stop(void *state, struct session *session)
 {
 	struct osrt *osrt = state;
 
-	osrt->end_ns = clock_now_ns();
-	osrt_bpf__detach(osrt->bpf);
+	osrt->bpf->bss->stop_ns = osrt->end_ns = clock_now_ns();
 	sleepers_visit(session,
 		       &(struct sleeper_visitor){ osrt, is_in_long_call, write_unfinished });
+	/* Only now: a call that returned during the sweep would have been lost. */
+	osrt_bpf__detach(osrt->bpf);
 }
 
 static void osrt_close(void *state)
@@ -112,6 +127,7 @@ static void osrt_close(void *state)
 	struct osrt *osrt = state;
 
 	osrt_bpf__destroy(osrt->bpf);
+	map_free(&osrt->swept);
 }
 
 const struct collector osrt_collector = {

@@ -130,6 +130,11 @@ def test_it_ends_with_its_command():
     assert [row["name"] for row in stats("xsys_watch")["process"]] == ["sh"]
 
 
+def test_a_job_that_is_not_on_this_host_is_refused():
+    result = xsys("watch", "--listen=none", "--job=7", status=1)
+    assert "Slurm job 7 on this host" in only_error(result) and not os.listdir()
+
+
 @pytest.mark.parametrize("option, remedy", [
     ("--on-signal=USR1,SEGF", "did you mean 'SEGV'"),
     ("--on-signal=65", "1 to 64"),
@@ -138,6 +143,7 @@ def test_it_ends_with_its_command():
     ("--rpc-listen=0.0.0.0:0", "--token-file"),
     ("--token-file=token", "--rpc-listen"),
     ("--device-debugger=/missing", "cuda-gdb"),
+    ("--device-debugger=/usr/bin", "is a directory"),
     ("--max-disk=1K", "--max-disk"),
 ])
 def test_bad_usage(option, remedy):

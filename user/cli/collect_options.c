@@ -39,6 +39,14 @@ const struct cli_option selection_options[] = {
 	{},
 };
 
+int selection_refuse_empty(const struct selection *selection)
+{
+	AUTO_FREE char *target = selection_describe(selection);
+
+	return log_fail(-ESRCH, "no running process was found for %s%s; see ps", target,
+			selection->job ? " on this host" : "");
+}
+
 /* The option's choices are the types from @first on, and last a word for @keyword_types. */
 static int add_types(const struct cli_value *value, enum collect_type first, uint32_t keyword_types)
 {

@@ -104,8 +104,6 @@ static void on_timer(void *context)
 
 int recorder_open(struct recorder *recorder, const struct collect_settings *settings)
 {
-	AUTO_FREE char *targets = selection_describe(&settings->selection);
-
 	*recorder = (struct recorder){ .signal_fd = -1 };
 
 	int err = session_open(&recorder->session, settings);
@@ -113,7 +111,7 @@ int recorder_open(struct recorder *recorder, const struct collect_settings *sett
 	if (err)
 		return err;
 	if (session_targets_ended(&recorder->session))
-		return log_fail(-ESRCH, "no running process was found for %s; see ps", targets);
+		return selection_refuse_empty(&settings->selection);
 	recorder->signal_fd = signals_open();
 	return MIN(recorder->signal_fd, 0);
 }

@@ -143,7 +143,7 @@ static int refuse_no_process(const struct stack_arguments *arguments, const char
 		report_finish(writer);
 		report_writer_free(writer);
 	}
-	return log_fail(-ESRCH, "no running process was found for %s; see ps", target);
+	return selection_refuse_empty(&arguments->selection);
 }
 
 /* Waiting ranks spin on every CPU, and would leave xsys only its share. A user's own nice stays. */

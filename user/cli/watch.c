@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/output.h"
@@ -146,6 +147,8 @@ static int open_parts(struct daemon *daemon)
 
 	if (err)
 		return err;
+	if (is_over(&watch->session))
+		return selection_refuse_empty(&daemon->arguments.settings.selection);
 	watch->errands.loop = watch->session.loop;
 	daemon->signal_fd = signals_open();
 	if (daemon->signal_fd < 0)
@@ -214,6 +217,7 @@ static int check_access(const struct daemon *daemon)
 {
 	const struct service_settings *serving = &daemon->serving;
 	const char *debugger = daemon->watch.settings.device_debugger;
+	struct stat info;
 
 	if (serving->rpc.any.sa_family && !http_address_is_loopback(&serving->rpc) &&
 	    !serving->token_file)
@@ -225,6 +229,10 @@ static int check_access(const struct daemon *daemon)
 	if (debugger && access(debugger, X_OK))
 		return log_fail(-EINVAL,
 				"cannot run %s: %m; give --device-debugger the path of cuda-gdb",
+				debugger);
+	if (debugger && !stat(debugger, &info) && S_ISDIR(info.st_mode))
+		return log_fail(-EINVAL,
+				"%s is a directory; give --device-debugger the path of cuda-gdb",
 				debugger);
 	return 0;
 }

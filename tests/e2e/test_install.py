@@ -98,6 +98,8 @@ COMPLETIONS = [
     ("xsys profile -r=os,mem", "xsys profile -r=os,memory"),
     ("xsys stats --format=j", "xsys stats --format=json"),
     ("xsys export --format fo", "xsys export --format folded"),
+    ("xsys profile -r=os -p 5 truncat", "xsys profile -r=os -p 5 truncate"),
+    ("xsys profile -r=os cat sav", "xsys profile -r=os cat saved.xsysrep"),
     ("xsys stats sav", "xsys stats saved.xsysrep"),
     ("xsys profile --output=resu", "xsys profile --output=results"),
 ]

@@ -24,6 +24,18 @@ _xsys_value() {
 	fi
 }
 
+# _xsys_in_command OPTION...: whether the COMMAND has begun before the word being typed.
+_xsys_in_command() {
+	local i word before
+
+	for ((i = 2; i < COMP_CWORD; i++)); do
+		word=${COMP_WORDS[i]} before=${COMP_WORDS[i - 1]}
+		[[ $word = @(-*|=|:) || $before = @(=|:) || " $* " = *" $before= "* ||
+			"$before $word" = "-f "@(true|false) ]] || return 0
+	done
+	return 1
+}
+
 _xsys() {
 	local typed=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
 	local program=${COMP_WORDS[0]/#\~/$HOME} spelling value choices words=()
@@ -47,6 +59,13 @@ _xsys() {
 		fi
 		words+=("$spelling${value:+=}")
 	done < <("$program" "${COMP_WORDS[1]}" --list-options 2>/dev/null)
+	if "$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -qF '[--] COMMAND'; then
+		if _xsys_in_command "${words[@]}"; then
+			compopt -o default 2>/dev/null
+			return 0
+		fi
+		[[ $typed = @(-*|*/*) ]] || mapfile -t COMPREPLY < <(compgen -c -- "$typed")
+	fi
 	if [[ $typed != -* ]]; then
 		compopt -o default 2>/dev/null
 		return 0

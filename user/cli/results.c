@@ -9,10 +9,9 @@
 #include "base/text.h"
 #include "cli/report_name.h"
 #include "cluster/agent.h"
-#include "render/export.h"
 #include "render/summary.h"
-#include "render/tables.h"
 #include "report/format.h"
+#include "workflow/profile_directory.h"
 
 #define FIELD(name) offsetof(struct results, name)
 
@@ -86,61 +85,23 @@ void results_discard(const struct results *results)
 		rmdir(results->directory);
 }
 
-struct contents {
-	struct report *report;
-	struct tables tables;
-};
-
-/* Writes @table as CSV, else @format, else the summary. */
-static int write_file(const struct results *results, const char *name,
-		      const struct contents *contents, const struct table *table,
-		      const struct export_format *format)
-{
-	AUTO_FREE char *path = xasprintf("%s/%s%s", results->directory, name, table ? ".csv" : "");
-	FILE *out;
-	int err = output_open(path, false, &out);
-
-	if (err)
-		return err;
-	if (table)
-		render_table_csv(out, table);
-	else if (format)
-		err = format->write(out, contents->report,
-				    &(struct export_options){ .path = path });
-	else
-		render_summary(out, &contents->tables);
-	return output_close(out, path) ?: err;
-}
-
-static int fill_directory(const struct results *results, const struct contents *contents)
-{
-	int err = write_file(results, "summary.txt", contents, NULL, NULL);
-
-	vec_foreach(table, &contents->tables.list)
-		if (!err && (*table)->rows.len)
-			err = write_file(results, (*table)->name, contents, *table, NULL);
-	err = err ?: write_file(results, "timeseries.csv", contents, NULL, &csv_format);
-	return err ?: write_file(results, "report.html", contents, NULL, &html_format);
-}
-
 int results_publish(const struct results *results)
 {
 	if (results->streams)
 		return 0;
 
-	struct contents contents = { report_from_fd(results->fd, results->report_path) };
-	int err = stats_compute(contents.report, &contents.tables);
+	AUTO_REPORT struct report *report = report_from_fd(results->fd, results->report_path);
+	AUTO(tables_free) struct tables tables = {};
+	int err = stats_compute(report, &tables);
 
-	if (!err) {
-		if (results->directory)
-			err = fill_directory(results, &contents);
-		render_summary(stdout, &contents.tables);
-		printf("\n%s: ", results->directory ? "Results" : "Report");
-		text_print(stdout, results->directory ?: results->report_path, 0);
-		putchar('\n');
-	}
-	tables_free(&contents.tables);
-	report_close(contents.report);
+	if (err)
+		return err;
+	if (results->directory)
+		err = profile_directory_fill(results->directory, report, &tables);
+	render_summary(stdout, &tables);
+	printf("\n%s: ", results->directory ? "Results" : "Report");
+	text_print(stdout, results->directory ?: results->report_path, 0);
+	putchar('\n');
 	return err;
 }
 

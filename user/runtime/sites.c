@@ -155,15 +155,12 @@ int sites_add_user_probe(const struct elf_file *file, const struct user_probe *p
 			 struct sites *sites)
 {
 	struct site site = { 0, &user_library, &user_function };
-	GElf_Shdr section;
 	GElf_Sym symbol;
 
 	if (!elf_file_symbol(file, probe->symbol, STT_FUNC, &symbol))
 		return -ENOENT;
 	/* Go moves its stacks, and dies of a return address that it does not know. */
-	sites->is_go = elf_file_section(file, ".go.buildinfo", 0, &section) ||
-		       elf_file_section(file, ".gopclntab", 0, &section) ||
-		       elf_file_section(file, ".note.go.buildid", 0, &section);
+	sites->is_go = elf_file_is_go(file);
 	site.is_timed = probe->is_timed && !sites->is_go;
 	add_site(file, &symbol, probe->symbol, site, sites);
 	return 0;

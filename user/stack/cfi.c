@@ -58,6 +58,16 @@ static void find_signal_return(struct cfi *cfi)
 	cfi->signal_return = code ? code - file->bytes - SIGNAL_RETURN_LEAD_BYTES : 0;
 }
 
+static void find_goroutine_root(struct cfi *cfi)
+{
+	GElf_Sym symbol;
+
+	if (elf_file_is_go(cfi->file) &&
+	    (elf_file_symbol(cfi->file, "runtime.goexit.abi0", STT_FUNC, &symbol) ||
+	     elf_file_symbol(cfi->file, "runtime.goexit", STT_FUNC, &symbol)))
+		cfi->goroutine_root = symbol.st_value;
+}
+
 void cfi_open(struct cfi *cfi, const struct elf_file *file)
 {
 	*cfi = (struct cfi){ .file = file, .eh_frame = dwarf_getcfi_elf(file->elf) };
@@ -68,6 +78,7 @@ void cfi_open(struct cfi *cfi, const struct elf_file *file)
 	if (!cfi->eh_frame || dwarf_cfi_addrframe(cfi->eh_frame, file->header.e_entry, &frame))
 		cfi->bare_entry = file->header.e_entry;
 	find_signal_return(cfi);
+	find_goroutine_root(cfi);
 }
 
 void cfi_close(struct cfi *cfi)
@@ -231,9 +242,9 @@ static struct unwind_rule compact(const struct cfi_rule *full, const struct cfi_
 }
 
 /* Leaves out->saved alone. Returns where the rule ends. */
-static uint64_t read_frame(Dwarf_Frame *frame, struct cfi_rule *out)
+static uint64_t read_frame(const struct cfi *cfi, Dwarf_Frame *frame, struct cfi_rule *out)
 {
-	Dwarf_Addr start, end = 0;
+	Dwarf_Addr start = 0, end = 0;
 	struct cfi_expression fp;
 	bool is_signal = false;
 	Dwarf_Op *ops = NULL;
@@ -245,7 +256,8 @@ static uint64_t read_frame(Dwarf_Frame *frame, struct cfi_rule *out)
 	convert(ops, count, &out->cfa);
 	read_register(frame, REGISTER_FP, &fp);
 
-	bool is_root = read_register(frame, return_register, &out->return_address);
+	bool is_root = read_register(frame, return_register, &out->return_address) ||
+		       (start && start == cfi->goroutine_root);
 
 	if (!out->return_address.nr_ops)
 		out->return_address =
@@ -293,7 +305,7 @@ bool cfi_rule_at(struct cfi *cfi, uint64_t address, struct cfi_rule *out)
 		out->compact.kind = kind_without_fde(cfi, address, &(uint64_t){ 0 });
 		return out->compact.kind != RULE_NONE;
 	}
-	read_frame(frame, out);
+	read_frame(cfi, frame, out);
 	for (int i = 0; i < NR_CALLEE_SAVED; i++)
 		read_register(frame, callee_saved_registers[i], &out->saved[i]);
 	return true;
@@ -317,7 +329,7 @@ void cfi_rows_between(struct cfi *cfi, uint64_t start, uint64_t end, cfi_rows *o
 		AUTO_FREE Dwarf_Frame *frame = frame_at(cfi, address);
 		struct cfi_rule rule;
 
-		next = frame ? read_frame(frame, &rule) : end_of_gap(cfi, address);
+		next = frame ? read_frame(cfi, frame, &rule) : end_of_gap(cfi, address);
 		if (!frame)
 			rule.compact =
 				(struct unwind_rule){ kind_without_fde(cfi, address, &next) };

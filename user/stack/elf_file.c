@@ -148,3 +148,12 @@ bool elf_file_symbol(const struct elf_file *file, const char *name, int type, GE
 	return search_table(file, SHT_DYNSYM, name, type, out) ||
 	       search_table(file, SHT_SYMTAB, name, type, out);
 }
+
+bool elf_file_is_go(const struct elf_file *file)
+{
+	GElf_Shdr section;
+
+	return elf_file_section(file, ".go.buildinfo", 0, &section) ||
+	       elf_file_section(file, ".gopclntab", 0, &section) ||
+	       elf_file_section(file, ".note.go.buildid", 0, &section);
+}

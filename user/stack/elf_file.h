@@ -32,3 +32,4 @@ size_t elf_file_read(const struct elf_file *file, uint64_t address, void *out, s
 
 /* A defined symbol of @type (STT_*), from the exported ones or a modest full table. */
 bool elf_file_symbol(const struct elf_file *file, const char *name, int type, GElf_Sym *out);
+bool elf_file_is_go(const struct elf_file *file);

@@ -87,6 +87,8 @@ __noinline int stack_add_user(void)
 		if (find_python_frames())
 			record->python_end = walk_python_stack() ?: WALK_TOO_DEEP;
 	}
+	if (space && space->execs != record->identity.execs)
+		scratch->space_pid = 0;
 	scratch->cursor = record->user.cursor;
 	scratch->window.address = NO_WINDOW;
 	scratch->mapping = (struct known_mapping){};

@@ -47,6 +47,7 @@ struct unwind_tables {
 /* The value of shared_spaces, by pid: the mappings that its stacks have run through, in order. */
 struct known_space {
 	struct python_process python;
+	__u32 execs; /* as in its identity: after another exec, the mappings are stale */
 	__u32 nr_mappings;
 	struct known_mapping {
 		__u64 start, end;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Native stack samples, on programs whose call chains are known."""
 
+import os
 import platform
 import shutil
 import signal
@@ -186,6 +187,25 @@ def test_libraries_that_replace_each_other_at_one_address(is_heard_late, spawn):
                    for stack, _ in through(name))
     first, other = (sum(n for _, n in through(name)) for name in ("first", "other"))
     assert first == pytest.approx(other, rel=0.3)
+
+
+def test_programs_that_replace_each_other_at_one_address():
+    programs = [workload("relay.c", "-no-pie", f"-DNAME={name}", f"-DPADDING={padding}")
+                for name, padding in (("other", 40), ("first", 8))]
+    profile("setarch", "--addr-no-randomize", *programs * 100)
+    for name in ("first", "other"):
+        assert_chain(["main", "outer", "middle", name], share=0.9)
+        assert all("middle" in stack or stack[0] == "[truncated]" for stack, _ in through(name))
+
+
+@pytest.mark.full
+def test_a_goroutine_ends_at_its_first_frame():
+    Path("fib.go").write_text("package main\nfunc fib(n int) int { if n < 2 { return n }\n"
+                              "return fib(n-1) + fib(n-2) }\nfunc main() { println(fib(41)) }\n")
+    run("go", "build", "fib.go", env={**os.environ, "GOCACHE": os.path.abspath("cache")})
+    profile("./fib")
+    assert_chain(["runtime.main", "main.main", "main.fib"], 0.95, root="runtime.goexit.abi0")
+    assert health()["samples_unwound_in_kernel"] > health()["samples"] / 2
 
 
 def test_library_that_is_overwritten_in_place_and_loaded_again():

@@ -157,7 +157,8 @@ int stacks_attach(struct stacks *stacks, const struct programs *programs, struct
 }
 
 static void walk_and_teach(struct stacks *stacks, const struct view *view, struct space *space,
-			   struct memory *memory, const struct user_context *user)
+			   const struct task_identity *identity, struct memory *memory,
+			   const struct user_context *user)
 {
 	struct native_walk *walk = &stacks->walk;
 	uint64_t start_ns = clock_now_ns();
@@ -168,7 +169,8 @@ static void walk_and_teach(struct stacks *stacks, const struct view *view, struc
 		space->guesses_repaid_ns =
 			MAX(space->guesses_repaid_ns, start_ns) +
 			GUESS_REPAYMENT * MIN(clock_now_ns() - start_ns, MAX_GUESS_CHARGE_NS);
-	teacher_teach(stacks->teacher, view, walk, spaces_is_current(stacks->spaces, space));
+	teacher_teach(stacks->teacher, view, walk,
+		      spaces_is_current(stacks->spaces, space) ? identity : NULL);
 }
 
 uint32_t stacks_resolve_raw(struct stacks *stacks, const struct task_identity *identity,
@@ -191,7 +193,7 @@ uint32_t stacks_resolve_raw(struct stacks *stacks, const struct task_identity *i
 			vec_push(&walk->frames, raw.native[i]);
 		/* A dump looks once, so it would never profit. */
 		if (stacks->teacher && stacks->namer.naming == NAME_FUNCTIONS)
-			walk_and_teach(stacks, &view, space, memory, user);
+			walk_and_teach(stacks, &view, space, identity, memory, user);
 		else
 			walk_native(&view, memory, user, walk);
 		raw.native = walk->frames.items;

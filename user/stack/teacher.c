@@ -275,12 +275,14 @@ static bool is_likely_to_stay(const struct view *view, const struct mapping *map
 }
 
 void teacher_teach(struct teacher *teacher, const struct view *view, const struct native_walk *walk,
-		   bool with_mappings)
+		   const struct task_identity *process)
 {
-	struct known_space *space = with_mappings ? get_space(teacher, view->space->pid) : NULL;
+	struct known_space *space = process ? get_space(teacher, process->pid) : NULL;
 	const struct mapping *previous = NULL;
-	bool changed = false;
+	bool changed = space && space->execs != process->execs;
 
+	if (changed)
+		space->execs = process->execs;
 	vec_foreach(frame, &walk->frames) {
 		struct location at = view_locate(view, native_code_address(frame));
 
@@ -294,7 +296,7 @@ void teacher_teach(struct teacher *teacher, const struct view *view, const struc
 	vec_foreach(lesson, &walk->lessons)
 		teach_lesson(teacher, lesson);
 	if (changed)
-		publish_space(teacher, view->space->pid, space);
+		publish_space(teacher, process->pid, space);
 }
 
 void teacher_end_space(struct teacher *teacher, uint32_t pid)

@@ -11,9 +11,9 @@ struct teacher;
 int teacher_open(const struct programs *programs, struct teacher **out);
 void teacher_close(struct teacher *teacher);
 
-/* Publish the pages of @walk's frames and its lessons; and their mappings, with @with_mappings. */
+/* Publish the pages of @walk's frames and its lessons; and for a @process, their mappings. */
 void teacher_teach(struct teacher *teacher, const struct view *view, const struct native_walk *walk,
-		   bool with_mappings);
+		   const struct task_identity *process);
 
 /* Start @pid's entry afresh: empty, or as a copy of @parent_pid's unless that is 0. */
 void teacher_begin_space(struct teacher *teacher, uint32_t pid, uint32_t parent_pid);

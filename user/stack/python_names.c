@@ -52,6 +52,10 @@ static struct entries entries_of_keys(const struct heap *heap, uint64_t keys, ui
 	out.first_key = first + (has_hashes ? WORD : 0);
 	out.stride = (has_hashes ? 3 : 2) * WORD;
 	out.count = MIN(out.count, MAX_DICT_ENTRIES);
+	/* A corrupt count mostly leads out of the heap. */
+	if (out.count && memory_read(heap->memory, out.first_key + (out.count - 1) * out.stride,
+				     &(uint64_t){ 0 }, WORD))
+		out.count = 0;
 	return out;
 }
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* NVTX, HGTX and mstx, in the vendors' libraries or in ours (inject/ranges.c). */
+#include "runtime/injection.h"
 #include "runtime/library.h"
 
 #define MESSAGE(attributes) [FIELD_TEXT] = WORD_AT(attributes, 40)
-#define OURS "libxsys-ranges.so"
 
 static const struct runtime_function nvtx[] = {
 	{ "MarkA", CALL_MARK, { TEXT(1) } },
@@ -36,19 +36,19 @@ static const struct runtime_function mstx[] = {
 
 const struct runtime_library range_libraries[] = {
 	{ TRACE_NVTX,
-	  { "libnvToolsExt[.-]*", "libnvtx3interop.so*", OURS },
+	  { "libnvToolsExt[.-]*", "libnvtx3interop.so*", INJECTION_LIBRARY },
 	  "nvtx",
 	  nvtx,
 	  FAMILY_RANGE,
 	  PROBE_HAS_NO_STATUS },
 	{ TRACE_HGTX,
-	  { "libhgToolsExt.so*", OURS },
+	  { "libhgToolsExt.so*", INJECTION_LIBRARY },
 	  "hgtx",
 	  nvtx,
 	  FAMILY_RANGE,
 	  PROBE_HAS_NO_STATUS },
 	{ TRACE_MSTX,
-	  { "libms_tools_ext.so*", OURS },
+	  { "libms_tools_ext.so*", INJECTION_LIBRARY },
 	  "mstx",
 	  mstx,
 	  FAMILY_RANGE,

@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -99,6 +101,22 @@ static int become_invoking_user(void)
 	return 0;
 }
 
+/* Those that xsys may have been given in place of root. Any others were meant for the command. */
+static void drop_our_capabilities(void)
+{
+	static const int ours[] = { CAP_BPF,
+				    CAP_PERFMON,
+				    CAP_SYS_PTRACE,
+				    CAP_DAC_READ_SEARCH,
+				    CAP_CHECKPOINT_RESTORE,
+				    CAP_SYSLOG,
+				    CAP_SYS_ADMIN,
+				    CAP_SYS_RESOURCE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
+		prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_LOWER, ours[i], 0, 0);
+}
+
 static __attribute__((noreturn)) void run_child(const char *path, char *const *argv, int control_fd)
 {
 	static char variables[MAX_VARIABLES_BYTES];
@@ -110,6 +128,7 @@ static __attribute__((noreturn)) void run_child(const char *path, char *const *a
 	for (char *variable = variables; *variable; variable += strlen(variable) + 1)
 		putenv(variable);
 	if (!err) {
+		drop_our_capabilities();
 		execvp(path, argv);
 		err = -errno;
 	}

@@ -92,6 +92,14 @@ def test_status_finds_nothing_amiss_with_other_users_processes():
     result = run(*user_with(DOCUMENTED), "./xsys", "status", "--format=json")
     found = {row["check"]: row["status"] for row in json.loads(result.stdout)["tables"]["checks"]}
     assert {found[name] for name in ("sampling", "target_files", "kernel_symbols")} == {"ok"}
+    assert (found["uprobes"] == "ok") == (found["uprobe_multi"] == "ok")
+
+
+def test_a_command_gets_none_of_them_but_keeps_its_own():
+    result = run(*user_with(DOCUMENTED | {"ipc_lock"}), "./xsys", "profile", "-o", "report",
+                 "cat", "/proc/self/status")
+    held = re.findall(r"^Cap(?:Prm|Eff|Amb):\s(\w+)", result.stdout, re.MULTILINE)
+    assert [int(mask, 16) for mask in held] == [1 << 14] * 3
 
 
 def test_two_capabilities_serve_for_the_users_own_process(spawn):

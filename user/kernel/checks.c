@@ -6,6 +6,7 @@
 #include "kernel/features.h"
 #include "kernel/requirements.h"
 #include "kernel/trials.h"
+#include "kernel/uprobes.h"
 
 #define ALLOW_PERF \
 	"sudo, or CAP_PERFMON with kernel.perf_event_paranoid at most 2; docker run --privileged"
@@ -30,13 +31,18 @@ static const struct trial {
 	{ "hardware_counters", trial_hardware_counter, false, "CPU cycles were counted",
 	  "cache and DRAM traffic in -r=memory",
 	  "run it with sudo on bare metal, or in a guest with a virtual PMU" },
-	{ "kernel_symbols", trial_kernel_symbols, false, "/proc/kallsyms shows addresses",
+	{ "kernel_symbols", trial_kernel_symbols, false, "the kernel's functions can be named",
 	  "the names of kernel frames",
 	  "sudo, with sysctl kernel.kptr_restrict below 2; docker run --cap-add=SYSLOG" },
 	{ "target_files", trial_foreign_files, false, "files mapped by other users can be opened",
 	  "stacks of other users' processes, and names from deleted files",
 	  "run it with sudo; docker run --cap-add=SYS_PTRACE --cap-add=CHECKPOINT_RESTORE" },
 };
+
+static bool returns_pass_seccomp(void)
+{
+	return !uprobes_returns_trip_seccomp();
+}
 
 /* By their names in XSYS_WITHOUT. */
 static const struct feature {
@@ -73,6 +79,9 @@ static const struct feature {
 	  "boot Linux 6.15 or later" },
 	{ "uprobe_multi", kernel_has_uprobe_multi, "one link holds all of a library's probes",
 	  "each probe has a link of its own", "quick detaching", "boot Linux 6.10 or later" },
+	{ "seccomp_returns", returns_pass_seccomp, "return probes pass seccomp filters",
+	  "a process with a seccomp filter gets no return probe, which would kill it",
+	  "the times and results of its calls", "boot Linux 6.14 or later, or the latest 6.12" },
 };
 
 static void add(check_list *checks, const char *name, enum check_status status, char *detail,

@@ -8,43 +8,59 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "kernel/features.h"
 #include "kernel/perf.h"
 #include "kernel/programs.h"
-
 #include "kernel/uprobes.h"
 #include "trials.skel.h"
 
 #define PATIENCE_NS (2 * NS_PER_S)
 
-/* Attaches the program, or returns NULL with errno. */
-typedef struct bpf_link *attach_function(const struct bpf_program *program);
+/* By libbpf, or by hand where that lacks the call. */
+struct attachment {
+	struct bpf_link *link;
+	fd_list raw_links;
+};
+
+typedef int attach_function(const struct bpf_program *program, struct attachment *out);
 /* Does what should make it run. */
 typedef void provoke_function(struct bpf_link *link);
+
+static int keep_link(struct bpf_link *link, struct attachment *out)
+{
+	out->link = link;
+	return link ? 0 : -errno;
+}
+
+static int attach_as_declared(const struct bpf_program *program, struct attachment *out)
+{
+	return keep_link(bpf_program__attach(program), out);
+}
 
 static int try_program(const char *name, attach_function *attach, provoke_function *provoke)
 {
 	struct programs programs = { .ring_bytes = getpagesize() };
 	struct trials_bpf *bpf = PROGRAMS_OPEN(&programs, trials);
 	struct bpf_program *program;
-	struct bpf_link *link = NULL;
+	struct attachment attached = {};
 
 	if (!bpf)
 		return -errno;
 	bpf_object__for_each_program(program, bpf->obj)
 		bpf_program__set_autoload(program, streq(bpf_program__name(program), name));
+	if (kernel_has_uprobe_multi())
+		bpf_program__set_expected_attach_type(bpf->progs.on_call, ATTACH_UPROBE_MULTI);
 
-	int err = programs_load(&programs, bpf->skeleton);
+	int err = programs_load(&programs, bpf->skeleton) ?:
+			  attach(bpf_object__find_program_by_name(bpf->obj, name), &attached);
 
-	if (!err) {
-		link = attach(bpf_object__find_program_by_name(bpf->obj, name));
-		err = link ? 0 : -errno;
-	}
 	for (uint64_t end_ns = clock_now_ns() + PATIENCE_NS;
 	     !err && !__atomic_load_n(&bpf->bss->ran, __ATOMIC_RELAXED);) {
-		provoke(link);
+		provoke(attached.link);
 		err = clock_now_ns() < end_ns ? 0 : -ETIMEDOUT;
 	}
-	bpf_link__destroy(link);
+	bpf_link__destroy(attached.link);
+	fd_list_close(&attached.raw_links);
 	trials_bpf__destroy(bpf);
 	programs_deinit(&programs);
 	return err;
@@ -57,7 +73,7 @@ static void switch_out(struct bpf_link *link)
 
 int trial_tracepoint(void)
 {
-	return try_program("on_tracepoint", bpf_program__attach, switch_out);
+	return try_program("on_tracepoint", attach_as_declared, switch_out);
 }
 
 static void iterate(struct bpf_link *link)
@@ -69,20 +85,20 @@ static void iterate(struct bpf_link *link)
 
 int trial_task_iterator(void)
 {
-	return try_program("on_task", bpf_program__attach, iterate);
+	return try_program("on_task", attach_as_declared, iterate);
 }
 
-static struct bpf_link *attach_to_clock(const struct bpf_program *program)
+static int attach_to_clock(const struct bpf_program *program, struct attachment *out)
 {
 	struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
 					 .config = PERF_COUNT_SW_CPU_CLOCK,
 					 .sample_period = NS_PER_MS };
 	AUTO_CLOSE int fd = perf_open(&clock, 0, -1);
-	struct bpf_link *link = fd < 0 ? NULL : bpf_program__attach_perf_event(program, fd);
+	int err = fd < 0 ? fd : keep_link(bpf_program__attach_perf_event(program, fd), out);
 
-	if (link)
+	if (!err)
 		take_fd(&fd);
-	return link;
+	return err;
 }
 
 /* Never inlined or dropped, since the uprobe is placed on it. */
@@ -97,11 +113,18 @@ int trial_sampling(void)
 	return try_program("on_sample", attach_to_clock, spin);
 }
 
-static struct bpf_link *attach_to_spin(const struct bpf_program *program)
+/* The way that probes will be attached, since the two ask for different capabilities. */
+static int attach_to_spin(const struct bpf_program *program, struct attachment *out)
 {
 	uint64_t offset = uprobes_own_offset((void (*)(void))spin);
+	struct uprobe_set set = { bpf_program__fd(program), kernel_has_uprobe_multi(),
+				  "/proc/self/exe",	    getpid(),
+				  .offsets = &offset,	    .count = 1 };
 
-	return bpf_program__attach_uprobe(program, false, 0, "/proc/self/exe", offset);
+	return set.is_multi ?
+		       uprobes_attach(&set, &out->raw_links) :
+		       keep_link(bpf_program__attach_uprobe(program, false, 0, set.path, offset),
+				 out);
 }
 
 int trial_uprobe(void)
@@ -137,6 +160,9 @@ int trial_hardware_counter(void)
 
 int trial_kernel_symbols(void)
 {
+	if (kernel_has_snprintf())
+		return 0;
+
 	AUTO_BUFFER struct buffer symbols = {};
 	int err = file_read(AT_FDCWD, "/proc/kallsyms", 4096, &symbols);
 

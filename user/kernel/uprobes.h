@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Attaches a program to places in a file: all by one link, or before Linux 6.6 by one each. */
+/* Attaches a program to places in a file: all by one link, or on older kernels by one each. */
 #pragma once
 
 #include "kernel/perf.h"

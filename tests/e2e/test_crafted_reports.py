@@ -81,16 +81,17 @@ def test_a_table_name_is_never_a_path():
 def test_an_imported_table_is_not_repeated_without_end():
     report = Run()
     report.add(ATTACHMENT, 0, "table/hbm", "n\n" + "1\n" * 5000, times=5000)
-    tables, log = confined_stats(save(report))
-    assert len(tables["hbm"]) == 16 * 5000 and "left out the copies" in log
+    tables, log = confined_stats(save(sampled(source=2), report))
+    assert 0 < len(tables["hbm"]) < 1_000_000 and "expands" in log
 
 
 def test_imported_tables_that_are_equal_all_count():
+    """An older msprof writes a file for each device, and need not name the device in it."""
     report = Run()
-    for name in "hbm", "ddr", "ddr":
-        report.add(ATTACHMENT, 0, f"table/{name}", "Device_id\tRead(MB/s)\n0\t0\n")
+    for name in "hbm", "ddr":
+        report.add(ATTACHMENT, 0, f"table/{name}", "Metric\tRead(MB/s)\nAverage\t0\n", times=64)
     tables, log = confined_stats(save(report))
-    assert (len(tables["hbm"]), len(tables["ddr"]), log) == (1, 2, "")
+    assert (len(tables["hbm"]), len(tables["ddr"]), log) == (64, 64, "")
 
 
 def test_a_long_list_of_targets_is_whole():
@@ -107,14 +108,14 @@ def test_a_huge_note_is_not_copied_without_end():
 
 
 def test_debuggers_that_repeat_one_line_are_read_whole():
-    """watch keeps 1 MiB from each of 16 debuggers."""
-    runs = [Run(sequence=n) for n in range(16)]
+    """watch keeps 1 MiB from each of 16 debuggers, in each of its dumps."""
+    runs = [Run(source=1 + n // 16, sequence=n % 16) for n in range(4 * 16)]
     for n, part in enumerate(runs):
         part.add(ATTACHMENT, part.process(n + 1), "device stacks", f"warning: {n:6}\n" * 65536)
     assert not xsys("export", "--format=sqlite", "-o", "db", save(*runs), "--quiet").stderr
     with closing(sqlite3.connect("db")) as database:
         (size,) = database.execute("SELECT sum(length(text)) FROM attachments").fetchone()
-    assert size == 16 << 20
+    assert size == 64 << 20
 
 
 def test_millions_of_missing_ranks_are_listed_in_little_memory():

@@ -25,7 +25,7 @@ static bool cut_to_whole_lines(struct buffer *text)
 
 static bool import_file(struct session *session, const struct msprof_table *table, const char *path)
 {
-	AUTO_FREE char *name = xasprintf("table/%s", table->name);
+	AUTO_FREE char *name = xasprintf(ATTACHMENT_TABLE_PREFIX "%s", table->name);
 	AUTO_BUFFER struct buffer csv = {};
 	AUTO_BUFFER struct buffer rows = {};
 	int err = file_read(AT_FDCWD, path, MAX_TABLE_BYTES, &csv);

@@ -4,6 +4,8 @@
 
 /* What a record is charged beyond its bytes: an empty one costs its readers as much as any. */
 #define RECORD_OVERHEAD_BYTES 16
+/* The same for a row of an imported table, which is kept in memory. */
+#define ROW_OVERHEAD_BYTES 64
 
 #define VISIT(decoder, callback, record)                       \
 	for (size_t i_ = 0; i_ < (decoder)->nr_visitors; i_++) \
@@ -245,6 +247,12 @@ static void decode_thread_dump(struct decoder *decoder, struct reader *in)
 		VISIT(decoder, thread_dump, &dump);
 }
 
+static void charge_for_table(struct decoder *decoder, const char *text)
+{
+	for (; *text; text++)
+		decoder->credit_bytes -= 1 + (*text == '\n' ? ROW_OVERHEAD_BYTES : 0);
+}
+
 static void decode_attachment(struct decoder *decoder, struct reader *in)
 {
 	struct attachment attachment = { .source = decoder->segment.source };
@@ -252,7 +260,9 @@ static void decode_attachment(struct decoder *decoder, struct reader *in)
 	attachment.process = segment_optional_process(&decoder->segment, reader_varint(in));
 	attachment.name = read_string(decoder, in);
 	attachment.text = segment_text(&decoder->segment, reader_varint(in));
-	if (wants_process(decoder, attachment.process))
+	if (starts_with(attachment.name, ATTACHMENT_TABLE_PREFIX))
+		charge_for_table(decoder, attachment.text);
+	if (decoder->credit_bytes >= 0 && wants_process(decoder, attachment.process))
 		VISIT(decoder, attachment, &attachment);
 }
 
@@ -276,6 +286,18 @@ static int next_record(struct reader *records, uint64_t *type, struct reader *fi
 	uint64_t size = reader_varint(records);
 
 	return records->overrun ? -EBADMSG : reader_split(records, size, fields);
+}
+
+/*
+ * A string is charged only where it is copied. It can be text that others wrote, of any ratio:
+ * a dump holds up to 16 MiB from debuggers, which may have printed one line over and over.
+ */
+static int charge(struct decoder *decoder, uint64_t type, const struct reader *fields)
+{
+	decoder->credit_bytes -= RECORD_OVERHEAD_BYTES;
+	if (type != RECORD_STRING)
+		decoder->credit_bytes -= (int64_t)reader_left(fields);
+	return decoder->credit_bytes < 0 ? -E2BIG : 0;
 }
 
 static void widen_source(struct source *source, const struct report_filter *filter,
@@ -324,8 +346,7 @@ int decoder_read_chunk(struct decoder *decoder, const struct chunk_header *heade
 		struct reader fields;
 		uint64_t type;
 
-		decoder->credit_bytes -= RECORD_OVERHEAD_BYTES;
-		err = decoder->credit_bytes < 0 ? -E2BIG : next_record(&records, &type, &fields);
+		err = next_record(&records, &type, &fields) ?: charge(decoder, type, &fields);
 		if (err)
 			break;
 		if (type < NR_DEFINITION_TYPES)
@@ -334,7 +355,7 @@ int decoder_read_chunk(struct decoder *decoder, const struct chunk_header *heade
 			 (!decoder->definitions_only || type < RECORD_POINTS))
 			record_decoders[type](decoder, &fields);
 	}
-	return err;
+	return decoder->credit_bytes < 0 ? -E2BIG : err;
 }
 
 void decoder_deinit(struct decoder *decoder)

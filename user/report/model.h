@@ -195,6 +195,9 @@ enum note_kind {
 	NOTE_KINDS,
 };
 
+/* An attachment called "table/NAME" is a table that another tool made. */
+#define ATTACHMENT_TABLE_PREFIX "table/"
+
 /* The subjects of notes that programs read. */
 #define NOTE_COLLECTED "collected" /* a fact: a profile's types, or: */
 #define COLLECTED_DUMP "stacks"

@@ -10,9 +10,8 @@
 #include "report/decoder.h"
 
 /*
- * zstd can make 30,000 bytes of one, which no record of a real run comes near. So the work of
- * reading is held to this multiple of the size of the files. A first allowance is for text that
- * others wrote: a dump can hold 16 MiB from debuggers that printed one line over and over.
+ * zstd can make 30,000 bytes of one, which the records of a real run come nowhere near. So they
+ * are held to a first allowance and this multiple of the size of the files.
  */
 #define MAX_EXPANSION 1024
 #define FIRST_CREDIT_BYTES (32 << 20)
@@ -165,10 +164,7 @@ static int decode_chunk(struct pass *pass, const struct chunk *chunk)
 	const struct chunk_header *header = &chunk->header;
 	int64_t *credit_bytes = &pass->decoder.credit_bytes;
 
-	*credit_bytes = MAX(*credit_bytes, 0) + (int64_t)header->packed_bytes * MAX_EXPANSION -
-			header->unpacked_bytes;
-	if (*credit_bytes < 0)
-		return -E2BIG;
+	*credit_bytes = MAX(*credit_bytes, 0) + (int64_t)header->packed_bytes * MAX_EXPANSION;
 
 	char *records = buffer_reserve(&pass->records, header->unpacked_bytes);
 	size_t size = ZSTD_decompressDCtx(pass->decompressor, records, header->unpacked_bytes,

@@ -193,4 +193,4 @@ def test_a_profile_that_lacks_a_host_is_not_taken_for_a_dump():
         "Missing or cut short: node1 (no answer)\nProfile of")
     assert "stat_4_2" not in xsys("export", "--format=dot", report).stdout
     dump = json.loads(xsys("export", "--format=json", save(silent)).stdout)
-    assert [host["host"] for host in dump["diagnosis"]["missing_hosts"]] == ["node1"]
+    assert dump["diagnosis"]["missing_hosts"] == ["node1"]

@@ -148,6 +148,13 @@ def test_the_largest_allocations_come_first_whatever_their_host():
     assert [row["host"] for row in stats(save(*runs))["device_allocations"]] == ["b", "c", "a"]
 
 
+def test_a_gap_names_its_host():
+    runs = [Run(host, source=n + 1) for n, host in enumerate("ab")]
+    runs[1].event(0, "gap", "device 0", reason="no answer")
+    (gap,) = stats(save(*runs))["gaps"]
+    assert (gap["host"], gap["source"], gap["reason"]) == ("b", "device 0", "no answer")
+
+
 def test_ties_fall_the_same_way_every_time():
     report = Run()
     for n in range(20):

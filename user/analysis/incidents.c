@@ -6,7 +6,7 @@
 struct incident {
 	uint64_t time_ns, duration_ns;
 	const struct process *victim; /* NULL: a gap */
-	const char *source, *reason;
+	const char *host, *source, *reason;
 	int64_t rss_peak_bytes;
 };
 typedef VEC(struct incident) incident_list;
@@ -19,6 +19,7 @@ static void on_event(void *context, const struct event *event)
 	if (!event->nr_args)
 		return;
 	if (streq(event->category, "gap")) {
+		incident.host = event->source->host;
 		incident.source = event->name;
 		incident.reason = event->args[0].text;
 	} else if (event->thread && streq(event->category, "memory") &&
@@ -46,6 +47,7 @@ static void tabulate_incident(const struct incident *incident, struct tables *ta
 		table_set(table, row, "duration_s", cell_seconds(incident->duration_ns));
 		table_set(table, row, "source", cell_text(incident->source));
 		table_set(table, row, "reason", cell_text(incident->reason));
+		table_set(table, row, "host", cell_text(incident->host));
 	}
 }
 

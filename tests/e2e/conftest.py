@@ -20,6 +20,10 @@ import running  # noqa: E402
 def pytest_configure():
     if os.stat("/proc/self/ns/pid").st_ino == 0xEFFFFFFC:
         raise pytest.UsageError("run tools/test, which gives the tests their own PID namespace")
+    # Under nohup or a shell's "&", every child would inherit that these are ignored.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,7 @@ LATE_S = 10
 
 def stays_quiet(watch):
     time.sleep(2 * TIMEOUT_S + 0.5)
-    assert "Hang" not in watch.log and not watch.dumps()
+    assert "Hang" not in watch.log and not watch.dumps(), watch.log
 
 
 @pytest.mark.parametrize("mode, types", [("spin", "cpu"), ("poll", "memory")])

@@ -80,7 +80,7 @@ static const char *main_waker(const struct place *place)
 
 	map_foreach(entry, &place->blocked_ns_by_waker)
 		if (entry->value > best.value ||
-		    (entry->value == best.value &&
+		    (entry->value == best.value && best.key &&
 		     strcmp((const char *)entry->key, (const char *)best.key) < 0))
 			best = *entry;
 	return (const char *)best.key;

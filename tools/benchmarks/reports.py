@@ -26,7 +26,8 @@ def run() -> None:
     for events, path in reports.items():
         # With each event come about 1.3 samples.
         measure(GENERATOR, f"--events={events}", "--ranks=8", "--functions=2000", path)
-    for reader in "stats", "diff", "folded", "pprof", "csv", "chrome", "perfetto", "sqlite":
+    for reader in ("stats", "diff", "folded", "pprof", "csv", "chrome", "perfetto", "sqlite",
+                   "html"):
         small, large = read(reader, reports[SMALL]), read(reader, reports[LARGE])
         figure(f"{reader}: CPU time per event, of 10 million", large.cpu_s / LARGE * 1e9, "ns",
                peer=("of 1 million", small.cpu_s / SMALL * 1e9), at_most=1.3)

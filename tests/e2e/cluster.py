@@ -154,8 +154,8 @@ class Cluster:
     def on(self, name):
         """What to put before a command, to run it on that host."""
         return ["nsenter", f"--target={self.inits[name]}", "--net", "--uts", "--pid", "--mount",
-                f"--wdns={Path.cwd()}", "env", f"SLURM_CONF={self.home}/slurm.conf",
-                "TMPDIR=/run/tmp"]
+                "--root", "--wd", "env", f"--chdir={Path.cwd()}",
+                f"SLURM_CONF={self.home}/slurm.conf", "TMPDIR=/run/tmp"]
 
     def shell(self, name, script, **options):
         return run(*self.on(name), "sh", "-ec", script, **options)

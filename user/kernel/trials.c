@@ -48,7 +48,7 @@ static int try_program(const char *name, attach_function *attach, provoke_functi
 		return -errno;
 	bpf_object__for_each_program(program, bpf->obj)
 		bpf_program__set_autoload(program, streq(bpf_program__name(program), name));
-	if (kernel_has_uprobe_multi())
+	if (bpf_program__autoload(bpf->progs.on_call) && kernel_has_uprobe_multi())
 		bpf_program__set_expected_attach_type(bpf->progs.on_call, ATTACH_UPROBE_MULTI);
 
 	int err = programs_load(&programs, bpf->skeleton) ?:
@@ -117,8 +117,8 @@ int trial_sampling(void)
 static int attach_to_spin(const struct bpf_program *program, struct attachment *out)
 {
 	uint64_t offset = uprobes_own_offset((void (*)(void))spin);
-	struct uprobe_set set = { bpf_program__fd(program), kernel_has_uprobe_multi(),
-				  "/proc/self/exe",	    getpid(),
+	bool is_multi = (int)bpf_program__expected_attach_type(program) == ATTACH_UPROBE_MULTI;
+	struct uprobe_set set = { bpf_program__fd(program), is_multi,  "/proc/self/exe", getpid(),
 				  .offsets = &offset,	    .count = 1 };
 
 	return set.is_multi ?

@@ -56,3 +56,8 @@ char *xasprintf(const char *format, ...)
 	va_end(args);
 	return checked(len < 0 ? NULL : text);
 }
+
+int shell_exit_status(int wait_status)
+{
+	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
+}

@@ -77,3 +77,6 @@ NEVER_NULL void *xmemdup(const void *data, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t max);
 NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
+
+/* What a shell makes of a child's @wait_status. */
+int shell_exit_status(int wait_status);

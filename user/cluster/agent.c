@@ -88,7 +88,7 @@ static void relay(pid_t child, int report_fd)
 	}
 	while (forward(&fds[0].fd))
 		;
-	printf(SAY_EXIT "%d\n", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+	printf(SAY_EXIT "%d\n", shell_exit_status(status));
 }
 
 int agent_run(int (*command)(int argc, char **argv), int argc, char **argv, int *exit_status)

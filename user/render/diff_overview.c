@@ -9,8 +9,8 @@
 /* 1 for a row that grew by more than its noise, -1 for one that shrank so, else 0. */
 static int direction_of(const struct table *table, const struct row *row)
 {
-	double change = cell_number(table_get(table, row, "change_s"));
-	double noise = cell_number(table_get(table, row, "noise_s"));
+	double change = table_number(table, row, "change_s");
+	double noise = table_number(table, row, "noise_s");
 
 	return (change > noise) - (change < -noise);
 }

@@ -189,8 +189,7 @@ bool launch_poll(struct launch *launch)
 
 	if (launch->pid && !launch->ended && waitpid(launch->pid, &status, WNOHANG) > 0) {
 		launch->ended = true;
-		launch->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) :
-							  128 + WTERMSIG(status);
+		launch->exit_status = shell_exit_status(status);
 	}
 	return launch->ended;
 }

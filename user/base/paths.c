@@ -20,3 +20,10 @@ glob_t paths_matching(const char *directory, const char *pattern)
 		qsort((void *)paths.gl_pathv, paths.gl_pathc, sizeof(char *), compare_paths);
 	return paths;
 }
+
+char *path_from(const char *base, const char *path)
+{
+	if (!base || *path == '/')
+		return xstrdup(path);
+	return streq(path, ".") ? xstrdup(base) : xasprintf("%s/%s", base, path);
+}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds files by pattern. */
+/* Paths: from a directory, and by pattern. */
 #pragma once
 
 #include <glob.h>
@@ -14,3 +14,6 @@ glob_t paths_matching(const char *directory, const char *pattern);
 
 #define AUTO_GLOB AUTO(globfree)
 #define glob_foreach(path, paths) for (char **path = (paths)->gl_pathv; (path) && *(path); (path)++)
+
+/* @path as seen from @base, or with NULL from the working directory. The caller frees it. */
+char *path_from(const char *base, const char *path);

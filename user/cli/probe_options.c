@@ -2,6 +2,7 @@
 #include "cli/probe_options.h"
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "runtime/sites.h"
 
@@ -10,8 +11,7 @@
 /* Open a library that the user named, and put its real path in @path. Logs its failure. */
 static int open_library(const char *spelling, const char *base, char **path, struct elf_file *file)
 {
-	AUTO_FREE char *full = base && **path != '/' ? xasprintf("%s/%s", base, *path) :
-						       xstrdup(*path);
+	AUTO_FREE char *full = path_from(base, *path);
 	int fd = open_regular_file(full, true, &(struct stat){});
 	int err = fd < 0 ? fd : elf_file_open(file, fd);
 

@@ -6,6 +6,7 @@
 #include "analysis/stats.h"
 #include "base/log.h"
 #include "base/output.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/report_name.h"
 #include "cluster/agent.h"
@@ -34,13 +35,6 @@ int results_check(const struct results *results)
 	return !results->pattern || results->streams ? 0 : report_name_check(results->pattern);
 }
 
-static char *resolve(const struct results *results, const char *path)
-{
-	if (!results->base || *path == '/')
-		return xstrdup(path);
-	return streq(path, ".") ? xstrdup(results->base) : xasprintf("%s/%s", results->base, path);
-}
-
 int results_claim_stdout(struct results *results)
 {
 	if (agent_is_active())
@@ -62,7 +56,7 @@ int results_create(struct results *results, unsigned int pid)
 	if (results->streams)
 		return 0;
 
-	AUTO_FREE char *parent = resolve(results, results->parent ?: ".");
+	AUTO_FREE char *parent = path_from(results->base, results->parent ?: ".");
 	AUTO_FREE char *name = NULL;
 	int err = results->pattern ? report_name_expand(results->pattern, pid, &name) :
 				     output_make_result_directory(parent, "profiling_result", "",
@@ -71,7 +65,7 @@ int results_create(struct results *results, unsigned int pid)
 	if (err)
 		return err;
 	if (name)
-		results->report_path = resolve(results, name);
+		results->report_path = path_from(results->base, name);
 	if (results->directory)
 		results->report_path = xasprintf("%s/report" REPORT_SUFFIX, results->directory);
 	return output_create(results->report_path, results->force, &results->fd);
